@@ -1,0 +1,83 @@
+"""Deciding what a column of text holds, and converting it."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import polars as pl
+
+from lossfit.tables.dates import parse_dates, try_dates
+from lossfit.tables.numbers import MISSING, Marks, parse_numbers, try_numbers
+
+Kind = Literal["number", "category", "date"]
+Note = Callable[[str], None]
+
+# "NA", "None" and "-" are not here: they can be Namibia, no discount and a blood group's sign.
+MISSING_LEVELS = ["", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "\\N"]
+SAMPLE_SIZE = 2000
+
+
+def infer_kind(cells: pl.Series, note: Note) -> Kind:
+    """Go by most of the cells, so that a typo is reported instead of making a category."""
+    plain = _plain_numbers(cells) is not None
+    cells = (cells if plain else _without_missing(cells.str.strip_chars())).drop_nulls()
+    sample = cells.gather_every(len(cells) // SAMPLE_SIZE + 1)
+
+    def mostly(first: pl.Series, second: pl.Series) -> bool:
+        return 2 * first.fill_null(second).count() > len(sample)
+
+    if sample.is_empty():
+        return "number"
+    if plain or mostly(try_numbers(sample, "."), try_numbers(sample, ",")):
+        if sample.str.contains(r"[.,]").any():
+            return "number"
+        padded = cells.filter(cells.str.contains(r"^0[0-9]+$"))
+        if padded.is_empty():
+            return "number"
+        note(f"is read as categories, since a leading zero as in {padded[0]!r} marks a code.")
+        return "category"
+    if mostly(*try_dates(sample)):
+        return "date"
+    measures = sample.filter(sample.str.contains(r"^[-+<>~]?\d[\d,]*\.?\d* ?[^\d\s]{0,8}$"))
+    if 2 * len(measures) > len(sample):
+        note(f"is read as categories. If {measures[0]!r} is an amount, keep only the numbers.")
+    return "category"
+
+
+def convert(cells: pl.Series, kind: Kind, marks: Marks, note: Note) -> pl.Series:
+    """Return Float64, String or Datetime values, or raise a `CellError`."""
+    if kind == "number" and "." not in marks.thousands:
+        numbers = _plain_numbers(cells)
+        if numbers is not None:
+            return numbers
+    cells = cells.str.strip_chars()
+    if kind == "category":
+        return _levels(cells, note)
+    present = _without_missing(cells)
+    if present.null_count() > cells.null_count():
+        spelled = cells.filter(present.is_null() & (cells != ""))
+        if len(spelled):
+            note(f"has {spelled[0]!r} or the like in {len(spelled)} of its cells, read as missing.")
+    return parse_numbers(present, marks) if kind == "number" else parse_dates(present)
+
+
+def _plain_numbers(cells: pl.Series) -> pl.Series | None:
+    """The fast path, for a column that has nothing but finite numbers and empty cells."""
+    numbers = cells.cast(pl.Float64, strict=False)
+    return numbers if numbers.is_finite().sum() == cells.count() else None
+
+
+def _without_missing(cells: pl.Series) -> pl.Series:
+    spellings = [form for word in MISSING for form in (word, word.upper(), word.title())]
+    return cells.set(cells.is_in([*spellings, "NaN", "NaT", "-nan"]), None)
+
+
+def _levels(cells: pl.Series, note: Note) -> pl.Series:
+    # macOS stores an accent as a separate character, which would make a second level.
+    levels = cells.set(cells.is_in(MISSING_LEVELS), None).str.normalize("NFC")
+    distinct = levels.drop_nulls().unique().sort()
+    folded = distinct.str.normalize("NFKC").str.to_lowercase().str.strip_suffix(".")
+    twins = folded.filter(folded.is_duplicated())
+    if len(twins):
+        first, second = distinct.filter(folded == twins[0]).head(2)
+        note(f"has both {first!r} and {second!r}, which count as different categories.")
+    return levels
