@@ -1,0 +1,43 @@
+"""The few array functions that differ between libraries.
+
+A formula starts with `xp = backend.of(array)` and then uses operators and `xp` alone. Each
+library has one module here, and all the modules define the same names.
+"""
+
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from lossfit.backend import numpy_ops
+
+Array: TypeAlias = Any  # an array of any supported library
+
+
+def of(array: Array) -> Any:
+    """The module of array functions for the library that `array` belongs to."""
+    if isinstance(array, np.ndarray):
+        return numpy_ops
+    # A library that was never imported cannot have made the array.
+    if "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor):
+        from lossfit.backend import torch_ops
+
+        return torch_ops
+    return numpy_ops
+
+
+def is_numpy(array: Array) -> bool:
+    return of(array) is numpy_ops
+
+
+def to_numpy(array: Array) -> np.ndarray:
+    """A float64 NumPy copy or view of any array, cut off from its gradients."""
+    return np.asarray(of(array).to_numpy(array), dtype=np.float64)
+
+
+def like(values: Array, template: Array) -> Array:
+    """`values` in the library, float type and device of `template`."""
+    xp = of(template)
+    if xp is numpy_ops:
+        values = of(values).to_numpy(values)
+    return xp.like(values, template)

@@ -1,0 +1,114 @@
+"""Buckets of a number line, and the labels' own distribution within each."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lossfit import backend
+from lossfit.backend import Array
+
+# An outermost cell spreads its mass over these pieces: a tail a little heavier than exponential,
+# with mean 1, so that labels beyond those seen still have a density.
+_TAIL_SHARE = 0.6 * 0.4 ** np.arange(20) / (1 - 0.4**20)
+_TAIL_KNOTS = np.concatenate([[0], np.cumsum(1.3 ** np.arange(20))])
+_TAIL_KNOTS /= _TAIL_SHARE @ (_TAIL_KNOTS[:-1] + _TAIL_KNOTS[1:]) / 2
+
+
+class Binning(NamedTuple):
+    """Buckets in order, each made of uniform pieces. An atom is a bucket of no width."""
+
+    low: Array  # for each bucket
+    high: Array
+    value: Array  # its mean
+    mass: Array  # its share of the labels
+    cuts_at: Array  # a label at or above one of these is in a later bucket
+    cuts_above: Array  # and so is a label above one of these
+    piece_low: Array  # for each piece
+    piece_high: Array
+    piece_share: Array  # of its bucket
+
+    def bucket_of(self, y: Array) -> Array:
+        """Each label's bucket. Labels beyond the ends count in the outer buckets."""
+        xp = backend.of(y)
+        # Cuts round as the labels did, so a float32 label still finds its atom.
+        index = xp.count_below(backend.like(self.cuts_at, y), y, True)
+        if self.cuts_above.shape[0]:
+            index = index + xp.count_below(backend.like(self.cuts_above, y), y, False)
+        return index
+
+    def log_within(self, y: Array, index: Array) -> Array:
+        """The log-mass (atoms) or log-density of each label, given its bucket."""
+        xp = backend.of(y)
+        low, high, share = (backend.like(part, y) for part in self[-3:])
+        piece = xp.clip(xp.count_below(low, y, True) - 1, 0)
+        width = high - low
+        density = xp.log(share / xp.where(width > 0, width, 1.0))
+        inside = (y >= xp.take(low, piece)) & (y <= xp.take(high, piece))
+        spread_out = xp.where(inside, xp.take(density, piece), -np.inf)
+        return xp.where(self.is_atom(y, index), 0.0, spread_out)
+
+    def is_atom(self, y: Array, index: Array) -> Array:
+        xp = backend.of(y)
+        low, high = backend.like(self.low, y), backend.like(self.high, y)
+        return (y == xp.take(low, index)) & (y == xp.take(high, index))
+
+    def piece_bucket(self) -> np.ndarray:
+        return self.bucket_of(self.piece_low + (self.piece_high - self.piece_low) / 2)
+
+    def to_numpy(self) -> "Binning":
+        return Binning(*(backend.to_numpy(part) for part in self))
+
+    @classmethod
+    def uniform(cls, edges: Array) -> "Binning":
+        """Buckets between consecutive edges, each uniform and equally likely."""
+        edges = backend.to_numpy(edges)
+        if edges.ndim != 1 or len(edges) < 2 or not (np.diff(edges) > 0).all():
+            raise ValueError(f"edges must be two or more increasing numbers; got {edges}.")
+        if not np.isfinite(edges).all():
+            raise ValueError("edges must be finite; labels beyond them count in the outer buckets.")
+        low, high = edges[:-1], edges[1:]
+        return cls.assembled(low, high, np.ones(len(low)), np.arange(len(low)))
+
+    @classmethod
+    def assembled(
+        cls, low: np.ndarray, high: np.ndarray, mass: np.ndarray, bucket: np.ndarray
+    ) -> "Binning":
+        """From pieces in order, with each one's mass and bucket."""
+        bucket_mass = np.bincount(bucket, mass)
+        share = mass / bucket_mass[bucket]
+        first = np.flatnonzero(np.diff(bucket, prepend=-1))
+        starts, ends = low[first], high[np.append(first[1:], len(bucket)) - 1]
+        anchor = np.clip(0, starts, ends)  # sums about a near point keep the labels' precision
+        offset = (low - anchor[bucket]) / 2 + (high - anchor[bucket]) / 2
+        value = anchor + np.bincount(bucket, share * offset)
+        cuts = ends[:-1] + (starts[1:] - ends[:-1]) / 2
+        after_atom = (starts[:-1] == ends[:-1]) & (cuts == ends[:-1])
+        return cls(
+            starts, ends, value, bucket_mass / bucket_mass.sum(),
+            cuts[~after_atom], cuts[after_atom], low, high, share,
+        )  # fmt: skip
+
+
+def pieces_with_mean(
+    low: np.ndarray, high: np.ndarray, mean: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Split each cell at `mean` into two uniform pieces whose mixture has just that mean.
+
+    Returns the pieces' lower ends, upper ends and shares, each (cells, 2).
+    """
+    margin = np.maximum(1e-15 * (high - low), 4 * np.spacing(np.abs(mean)))
+    narrow = high - low <= 2 * margin
+    mean = np.where(narrow, low, np.clip(mean, low + margin, high - margin))
+    upper = np.where(narrow, 1.0, (mean - low) / np.where(narrow, 1.0, high - low))
+    return np.stack([low, mean], 1), np.stack([mean, high], 1), np.stack([1 - upper, upper], 1)
+
+
+def tail_pieces(edge: float, mean: float, limit: float) -> tuple[np.ndarray, ...]:
+    """Pieces that fall away from `edge`, have this mean, and stop short of `limit`."""
+    knots = edge + (mean - edge) * _TAIL_KNOTS
+    if abs(knots[-1] - edge) > abs(limit - edge) or len(np.unique(knots)) < len(knots):
+        limit = limit if np.isfinite(limit) else knots[-1]
+        ends = np.sort([edge, limit])
+        return tuple(part[0] for part in pieces_with_mean(ends[:1], ends[1:], np.array([mean])))
+    step = 1 if mean > edge else -1
+    return knots[::step][:-1], knots[::step][1:], _TAIL_SHARE[::step]

@@ -1,0 +1,70 @@
+"""The gamma distribution."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from scipy import special
+
+from lossfit import backend
+from lossfit.backend import Array
+from lossfit.distributions import stirling
+from lossfit.distributions.base import POSITIVE, Terms, Unimodal
+
+
+@dataclass(eq=False, repr=False)
+class Gamma(Unimodal):
+    """Mean `mu` and shape `concentration`; the variance is mu² / concentration."""
+
+    mu: Array
+    concentration: Array
+    parameters: ClassVar = {"mu": POSITIVE, "concentration": POSITIVE}
+
+    def terms(self, y: Array) -> Terms:
+        xp, k = backend.of(y), self.concentration
+        ratio = y / self.mu
+        deviance = ratio - 1 - xp.log(ratio)
+        return Terms(
+            loss=lambda: k * deviance + stirling.log_gamma_rest(k) + xp.log(y),
+            gradient=lambda: [k * (1 - ratio) / self.mu, deviance + stirling.digamma_rest(k)],
+            curvature=lambda: [k / self.mu**2, stirling.trigamma_rest(k)],
+        )
+
+    def rescaled(self, scale: Array, shift: Array) -> "Gamma":
+        return Gamma(scale * self.mu, self.concentration, check=False)
+
+    def _contains(self, y: Array) -> Array:
+        return (y > 0) & (y < math.inf)
+
+    def _mean(self) -> Array:
+        return self.mu
+
+    def _variance(self) -> np.ndarray:
+        return self.mu**2 / self.concentration
+
+    def _mode(self) -> np.ndarray:
+        return self.mu * np.maximum(1 - 1 / self.concentration, 0)
+
+    def _standard(self, y: np.ndarray) -> np.ndarray:
+        return np.maximum(y, 0) * (self.concentration / self.mu)
+
+    def _cdf(self, y: np.ndarray) -> np.ndarray:
+        return special.gammainc(self.concentration, self._standard(y))
+
+    def _sf(self, y: np.ndarray) -> np.ndarray:
+        return special.gammaincc(self.concentration, self._standard(y))
+
+    def _quantile(self, level: np.ndarray) -> np.ndarray:
+        return special.gammaincinv(self.concentration, level) * (self.mu / self.concentration)
+
+    def _distance(self, y: np.ndarray) -> np.ndarray:
+        k, x = self.concentration, self._standard(y)
+        edge = np.exp(k * np.log(x) - x - special.gammaln(k + 1))
+        return (y - self.mu) * (2 * special.gammainc(k, x) - 1) + 2 * self.mu * edge
+
+    def _spread(self) -> np.ndarray:
+        return 2 * self.mu / (self.concentration * special.beta(0.5, self.concentration))
+
+    def _sample(self, rng: np.random.Generator, size: int) -> np.ndarray:
+        return rng.gamma(self.concentration, self.mu / self.concentration, (size, len(self)))

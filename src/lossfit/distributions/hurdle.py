@@ -1,0 +1,167 @@
+"""An atom beside another distribution."""
+
+import copy
+import math
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from lossfit import backend
+from lossfit.backend import Array
+from lossfit.distributions import chunks, peaks
+from lossfit.distributions.base import LOGIT, Distribution, Domain, Terms, require
+from lossfit.distributions.normal import Normal
+
+_CHANCE = Domain("between 0 and 1", lambda x: (x >= 0) & (x <= 1))
+
+
+class Hurdle(Distribution):
+    """Exactly `at` (zero) with chance `prob_zero`, and otherwise a draw from `amount`.
+
+    Instead of `prob_zero`, give `logit`: the log-odds of a draw from `amount`.
+    """
+
+    _mode_width = peaks.CELLS
+
+    def __init__(
+        self,
+        amount: Distribution,
+        prob_zero: Array = None,
+        *,
+        logit: Array = None,
+        at: float = 0.0,
+        check: bool = True,
+    ) -> None:
+        if check:
+            if (prob_zero is None) == (logit is None):
+                raise TypeError("Give Hurdle either prob_zero or logit.")
+            given, _ = chunks.aligned(prob_zero if logit is None else logit, amount._template())
+            if logit is None:
+                require("prob_zero", given, _CHANCE)
+                with np.errstate(divide="ignore"):
+                    given = backend.of(given).log(1 - given) - backend.of(given).log(given)
+            require("logit", given, LOGIT)
+            if amount._whole:
+                raise ValueError("Hurdle takes a continuous amount, not a distribution of counts.")
+            logit = given
+            amount = amount._broadcast(tuple(logit.shape))._map(lambda x: backend.like(x, logit))
+        self.amount, self.logit, self.at = amount, logit, at
+        self._width, self._ripple = amount._width, amount._ripple
+
+    @property
+    def params(self) -> dict[str, Any]:
+        name = {0: "prob_zero", 1: "prob_one"}.get(int(self.at), "prob_atom")
+        return {name: self._stays(), **self.amount.params}
+
+    def terms(self, y: Array) -> Terms:
+        xp = backend.of(y)
+        crossed = xp.like(y != self.at, y)
+        # A safe label keeps NaN out of the unused branch, and out of its gradient.
+        amount = self.amount.terms(y + (1 - crossed) * (self._interior - self.at))
+
+        def curvature() -> list[Array]:
+            small = xp.sigmoid(-xp.abs(self.logit))
+            return [small * (1 - small), *(crossed * part for part in amount.curvature())]
+
+        return Terms(
+            loss=lambda: xp.softplus((1 - 2 * crossed) * self.logit) + crossed * amount.loss(),
+            gradient=lambda: [
+                self._crosses() - crossed,
+                *(crossed * part for part in amount.gradient()),
+            ],
+            curvature=curvature,
+        )
+
+    def rescaled(self, scale: Array, shift: Array) -> "Hurdle":
+        amount = self.amount.rescaled(scale, shift)
+        return Hurdle(amount, logit=self.logit, at=self.at, check=False)
+
+    def _crosses(self) -> Array:
+        return backend.of(self.logit).sigmoid(self.logit)
+
+    def _stays(self) -> Array:
+        return backend.of(self.logit).sigmoid(-self.logit)
+
+    def _blend(self, at_atom: Array, of_amount: Array) -> Array:
+        return self._stays() * at_atom + self._crosses() * of_amount
+
+    def _is_atom(self, y: Array) -> Array:
+        return (y == self.at) | self.amount._is_atom(y)
+
+    def _atoms(self) -> np.ndarray:
+        return np.union1d(self.amount._atoms(), [self.at])[:, None]
+
+    def _log_prob(self, y: Array) -> Array:
+        xp = backend.of(y)
+        beyond = self.amount._log_prob(y) - xp.softplus(-self.logit)
+        return xp.where(y == self.at, -xp.softplus(self.logit), beyond)
+
+    def _mean(self) -> Array:
+        return self._blend(self.at, self.amount._mean())
+
+    def _variance(self) -> np.ndarray:
+        between = self._stays() * (self.amount._mean() - self.at) ** 2
+        return self._crosses() * (self.amount._variance() + between)
+
+    def _cdf(self, y: np.ndarray) -> np.ndarray:
+        return np.minimum(self._blend(y >= self.at, self.amount._cdf(y)), 1)
+
+    def _sf(self, y: np.ndarray) -> np.ndarray:
+        return np.minimum(self._blend(y < self.at, self.amount._sf(y)), 1)
+
+    def _quantile(self, level: np.ndarray) -> np.ndarray:
+        crosses, stays = self._crosses(), self._stays()
+        below = crosses * self.amount._cdf(np.asarray(self.at, dtype=float))
+        inner = np.where(level < below, level, level - stays) / crosses
+        drawn = (level < below) | (level > below + stays) | ((level == 1) & (below < crosses))
+        # The amount's quantile can be costly, so it is taken only where it is the answer.
+        found = np.full(drawn.shape, self.at, dtype=float)
+        rows = np.nonzero(drawn)[-1]
+        found[drawn] = self.amount[rows]._quantile(np.clip(inner[drawn], 0, 1))
+        return found
+
+    def _expect(self, function: Callable[[np.ndarray], np.ndarray], nodes: int) -> np.ndarray:
+        atom = np.full((1, len(self)), self.at)
+        at_atom = np.broadcast_to(function(atom), atom.shape)[0]
+        return self._blend(at_atom, self.amount._expect(function, nodes))
+
+    def _distance(self, y: np.ndarray) -> np.ndarray:
+        return self._blend(np.abs(y - self.at), self.amount._distance(y))
+
+    def _spread(self) -> np.ndarray:
+        across = self.amount._distance(np.asarray(self.at, dtype=float))
+        return self._crosses() * self._blend(2 * across, self.amount._spread())
+
+    def _distance_to(self, other: Distribution) -> np.ndarray:
+        atom = np.full(len(self), self.at)
+        return self._blend(other._distance(atom), distance_between(self.amount, other))
+
+    def _sample(self, rng: np.random.Generator, size: int) -> np.ndarray:
+        crossed = rng.random((size, len(self))) < self._crosses()
+        return np.where(crossed, self.amount._sample(rng, size), self.at)
+
+    def _grid(self) -> np.ndarray | None:
+        return self.amount._grid()
+
+    def _template(self) -> Array:
+        return self.logit
+
+    def _map(self, function: Callable[[Array], Array]) -> Self:
+        mapped = copy.copy(self)
+        mapped.logit, mapped.amount = function(self.logit), self.amount._map(function)
+        return mapped
+
+
+def distance_between(first: Distribution, second: Distribution) -> np.ndarray:
+    """E|X − Y|, with the quadrature run over whichever of the two is narrower in each row."""
+    if isinstance(second, Hurdle):
+        return second._distance_to(first)
+    if isinstance(first, Hurdle) or (isinstance(first, Normal) and isinstance(second, Normal)):
+        return first._distance_to(second)
+    narrower = first._spread() <= second._spread()
+    distance = np.full(len(first), math.nan)
+    for rows, inner, outer in [(narrower, first, second), (~narrower, second, first)]:
+        if rows.any():
+            distance[rows] = inner[rows]._distance_to(outer[rows])
+    return distance

@@ -1,0 +1,293 @@
+"""Turning a table of any library into the float32 matrix that engines train on."""
+
+import dataclasses
+import datetime
+import numbers
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import narwhals as nw
+import numpy as np
+from scipy import sparse
+
+from lossfit.heads.labels import is_gap
+
+MAX_COLUMNS = 100_000
+MAX_LEVELS = 10_000  # a category keeps its commonest levels; the others count as missing
+SECONDS_PER_DAY = 86_400
+DATE_PARTS = ("days", "weekday", "month", "hour")
+
+Kind = Literal["number", "category", "date"]
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind
+    origin: float = 0.0  # taken off first, so that float32 can tell large, close values apart
+    levels: tuple[str, ...] = ()
+
+    @property
+    def width(self) -> int:
+        return len(DATE_PARTS) if self.kind == "date" else 1
+
+
+@dataclass(frozen=True)
+class Features:
+    """The columns that a model was fitted on. `named` columns are matched by name."""
+
+    columns: tuple[Column, ...]
+    named: bool
+
+    @classmethod
+    def fit(cls, table: "Table") -> "Features":
+        if table.matrix is not None:
+            sample = table.matrix[:: max(len(table.matrix) // 1000, 1)]
+            origins = _origins(sample.astype(np.float64))
+            pairs = zip(table.names, origins.tolist(), strict=True)
+            return cls(tuple(Column(name, "number", origin) for name, origin in pairs), False)
+        return cls(
+            tuple(_fit_column(name, table.column(name)) for name in table.names), table.named
+        )
+
+    @property
+    def owners(self) -> np.ndarray:
+        """For each column of the matrix, the index of the column it came from."""
+        return np.repeat(np.arange(len(self.columns)), [column.width for column in self.columns])
+
+    @property
+    def levels(self) -> list[int | None]:
+        """For each column of the matrix, its number of levels if it is a category."""
+        columns = [self.columns[owner] for owner in self.owners]
+        return [len(column.levels) if column.kind == "category" else None for column in columns]
+
+    def transform(self, table: "Table") -> np.ndarray:
+        sources = self._sources(table)
+        # Overflow to infinity is harmless: trees only compare.
+        with np.errstate(over="ignore"):
+            if table.matrix is not None and all(c.kind == "number" for c in self.columns):
+                origins = np.array([column.origin for column in self.columns])
+                if not origins.any():
+                    return table.matrix.astype(np.float32, copy=False)
+            matrix = np.empty((table.rows, len(self.owners)), dtype=np.float32, order="F")
+            start = 0
+            for column, source in zip(self.columns, sources, strict=True):
+                matrix[:, start : start + column.width] = _encode(column, table.column(source))
+                start += column.width
+        return matrix
+
+    def to_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> "Features":
+        columns = (Column(**{**c, "levels": tuple(c["levels"])}) for c in saved["columns"])
+        return cls(tuple(columns), saved["named"])
+
+    def _sources(self, table: "Table") -> list[str]:
+        if self.named and table.named:
+            given = set(table.names)
+            if missing := [column.name for column in self.columns if column.name not in given]:
+                raise ValueError(
+                    f"X lacks {len(missing)} of the columns that the model was fitted on: "
+                    f"{', '.join(map(repr, missing[:10]))}."
+                )
+            return [column.name for column in self.columns]
+        if len(table.names) != len(self.columns):
+            raise ValueError(
+                f"X has {len(table.names)} features, but Regressor is expecting "
+                f"{len(self.columns)} features as input."
+            )
+        return table.names
+
+
+class Table:
+    """A data frame or array, as named columns."""
+
+    def __init__(self, X: Any) -> None:
+        if sparse.issparse(X):
+            raise TypeError("Sparse input is not supported; pass X.toarray().")
+        if repeated := [n for n, k in Counter(map(str, _column_names(X))).items() if k > 1]:
+            raise ValueError(f"X has more than one column named {repeated[0]!r}.")
+        frame = nw.from_native(X, pass_through=True)
+        if isinstance(frame, nw.LazyFrame):
+            frame = frame.collect()
+        self.named = isinstance(frame, nw.DataFrame)
+        self._data: Any = frame if self.named else _as_matrix(X)
+        self.rows, width = self._data.shape
+        keys = self._data.columns if self.named else range(width)
+        self._keys = {str(key) if self.named else f"x{key}": key for key in keys}
+        self.names = list(self._keys)
+        self.matrix = self._data if not self.named and self._data.dtype.kind in "biuf" else None
+        if not 0 < width <= MAX_COLUMNS:
+            raise ValueError(
+                f"Found {width} feature(s) (shape=({self.rows}, {width})) while a minimum of 1 is "
+                f"required. At most {MAX_COLUMNS:,} are taken."
+            )
+
+    def column(self, name: str) -> Any:
+        """A Narwhals series, or a NumPy array where Narwhals knows no type for the cells."""
+        if not self.named:
+            return self._data[:, self._keys[name]]
+        series = self._data.get_column(self._keys[name])
+        return series.to_numpy() if series.dtype in (nw.Object, nw.Unknown) else series
+
+
+def _column_names(X: Any) -> list[Any]:
+    if hasattr(X, "collect_schema"):  # Polars keeps names unique itself
+        return []
+    return list(getattr(X, "column_names", getattr(X, "columns", [])))
+
+
+def _as_matrix(X: Any) -> np.ndarray:
+    # A list that mixes numbers and text would otherwise become all text.
+    matrix = np.asarray(X)
+    if matrix.dtype.kind in "US" and not isinstance(X, np.ndarray):
+        matrix = np.asarray(X, dtype=object)
+    if matrix.dtype.kind == "c":
+        raise ValueError("Complex data not supported: X must hold real numbers.")
+    if matrix.ndim != 2:
+        raise ValueError(
+            f"X must be a table of rows and columns, but has shape {matrix.shape}. Reshape your "
+            "data: X.reshape(-1, 1) for one feature, or X.reshape(1, -1) for one row."
+        )
+    return matrix
+
+
+def _origins(sample: np.ndarray) -> np.ndarray:
+    finite = np.isfinite(sample)
+    low = sample.min(axis=0, where=finite, initial=np.inf)
+    high = sample.max(axis=0, where=finite, initial=-np.inf)
+    return np.where((high > low) & (np.abs(low) > 64 * (high - low)), low, 0.0)
+
+
+def _fit_column(name: str, values: Any) -> Column:
+    kind = _kind(name, values) or "number"
+    if kind == "category":
+        levels, codes = _levels(values)
+        counts: Counter[str] = Counter()
+        for level, count in zip(levels, np.bincount(codes, minlength=len(levels)), strict=True):
+            counts[level] += count
+        # A level seen once can teach nothing, and identifiers would fill the model file.
+        kept = sorted((-n, level) for level, n in counts.items() if n > 1 and level is not None)
+        return Column(name, kind, levels=tuple(level for _, level in kept[:MAX_LEVELS]))
+    numeric = _days(values) if kind == "date" else _numbers(values)
+    return Column(name, kind, float(_origins(numeric[:, None])[0]))
+
+
+def _encode(column: Column, values: Any) -> np.ndarray:
+    kind = _kind(column.name, values)
+    if kind is None:
+        return np.full((1, 1), np.nan)
+    if column.kind == "category" and kind != "date":
+        levels, codes = _levels(values)
+        known = {level: code for code, level in enumerate(column.levels)}
+        return np.array([known.get(level, np.nan) for level in levels], np.float32)[codes, None]
+    if kind != column.kind:
+        raise ValueError(
+            f"Column {column.name!r} held {column.kind} values when the model was fitted, but "
+            f"now holds {'text' if kind == 'category' else kind} values."
+        )
+    if kind == "number":
+        return (_numbers(values) - column.origin)[:, None]
+    days = _days(values)
+    whole = np.floor(np.nan_to_num(days)).astype("datetime64[D]")
+    weekday, month = (whole.astype(int) + 3) % 7, whole.astype("datetime64[M]").astype(int) % 12
+    return np.stack([days - column.origin, weekday + 0 * days, month + 0 * days, days % 1 * 24], 1)
+
+
+def _kind(name: str, values: Any) -> Kind | None:
+    """What a column holds; None if it holds only gaps."""
+    if isinstance(values, nw.Series):
+        dtype = values.dtype
+        if values.null_count() == len(values):
+            return None
+        if dtype.is_numeric() or dtype in (nw.Boolean, nw.Duration):
+            return "number"
+        if dtype in (nw.Date, nw.Datetime):
+            return "date"
+        if dtype in (nw.String, nw.Categorical, nw.Enum):
+            return "category"
+        raise TypeError(f"Column {name!r} has the type {dtype}, which cannot be a feature.")
+    if values.dtype.kind != "O":
+        return (
+            "date"
+            if values.dtype.kind == "M"
+            else "category"
+            if values.dtype.kind in "UST"
+            else "number"
+        )
+    types = {type(cell) for cell in values if not is_gap(cell)}
+    kinds: set[Kind] = set()
+    for cell_type in types:
+        if issubclass(cell_type, str):
+            kinds.add("category")
+        elif issubclass(cell_type, datetime.date | np.datetime64):
+            kinds.add("date")
+        elif issubclass(cell_type, numbers.Number | np.bool_):
+            kinds.add("number")
+        else:
+            raise TypeError(
+                f"Column {name!r} holds a {cell_type.__name__}, but each argument must be a "
+                "string, a date or a number."
+            )
+    if len(kinds) > 1:
+        raise ValueError(
+            f"Column {name!r} mixes {' and '.join(sorted(kinds))} values; keep one type."
+        )
+    return kinds.pop() if kinds else None
+
+
+def _numbers(values: Any) -> np.ndarray:
+    if isinstance(values, nw.Series):
+        if values.dtype == nw.Duration:
+            values = values.to_numpy()
+        else:
+            return np.asarray(values.cast(nw.Float64).to_numpy(), dtype=np.float64)
+    if values.dtype.kind == "m":
+        return values / np.timedelta64(1, "s")
+    if values.dtype.kind == "O":
+        return np.array([np.nan if is_gap(cell) else cell for cell in values], dtype=np.float64)
+    return values.astype(np.float64, copy=False)
+
+
+def _days(values: Any) -> np.ndarray:
+    """Days since 1970, in UTC where the column has a time zone."""
+    if isinstance(values, nw.Series):
+        if getattr(values.dtype, "time_zone", None):
+            values = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        values = values.to_numpy()
+    if values.dtype.kind == "O":
+        values = np.array([None if is_gap(cell) else cell for cell in values])
+    return (values.astype("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+
+
+def _levels(values: Any) -> tuple[list[Any], np.ndarray]:
+    """The distinct cells as text (None for a gap), and each row's index among them."""
+    native = values.to_native() if isinstance(values, nw.Series) else values
+    if hasattr(native, "factorize"):  # pandas
+        codes, distinct = native.factorize(use_na_sentinel=False)
+        return [_text(cell) for cell in distinct], codes
+    if (
+        isinstance(values, nw.Series)
+        and not values.dtype.is_numeric()
+        and values.dtype != nw.Boolean
+    ):
+        text = values.cast(nw.String)
+        distinct = text.drop_nulls().unique().to_list()
+        codes = text.replace_strict(distinct, range(len(distinct)), return_dtype=nw.Int64)
+        return [*distinct, None], codes.fill_null(len(distinct)).to_numpy()
+    places: dict[Any, int] = {}
+    cells = values.to_list() if isinstance(values, nw.Series) else values.tolist()
+    codes = np.array([places.setdefault(_text(cell), len(places)) for cell in cells], dtype=np.intp)
+    return list(places), codes
+
+
+def _text(cell: Any) -> str | None:
+    if isinstance(cell, str):
+        return cell
+    if is_gap(cell):
+        return None
+    # A gap turns a column of whole numbers into floats; 3.0 is still the level 3.
+    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)

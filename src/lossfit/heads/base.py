@@ -1,0 +1,256 @@
+"""The head: labels and a model's raw outputs in; a loss, a prediction and a distribution out."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self, dataclass_transform
+
+import numpy as np
+
+from lossfit import backend
+from lossfit.backend import Array
+from lossfit.distributions import Distribution, Terms
+from lossfit.heads import labels, registry
+from lossfit.heads.numerical import numerical_terms
+
+Constants = dict[str, Any]
+Target = tuple[Array, ...]  # labels as a head's formulas want them; each array has a row per label
+
+
+@dataclass_transform(frozen_default=True, eq_default=False)
+@dataclass(frozen=True, eq=False, repr=False)
+class Head:
+    """An immutable loss. A subclass's annotated attributes are its options.
+
+    A new head sets `name` and `n_outputs`, and writes `make_distribution`, or else `row_loss`
+    and `estimate`. Its derivatives are numerical until it writes `terms`.
+    """
+
+    name: ClassVar[str]
+    support: ClassVar[labels.Support] = labels.REAL
+    # How labels may change ("scale", "shift") with predictions following and raw outputs unmoved.
+    invariances: ClassVar[tuple[str, ...]] = ()
+
+    # All that `fitted` learns, as arrays; empty in an unfitted head.
+    constants: Mapping[str, Array] = field(default_factory=dict, kw_only=True)
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, eq=False, repr=False)(cls)
+
+    def __post_init__(self) -> None:
+        """Where a head checks its options."""
+
+    @property
+    def n_outputs(self) -> int:
+        return 1
+
+    @property
+    def is_fitted(self) -> bool:
+        return len(self.constants) > 0
+
+    @property
+    def has_distribution(self) -> bool:
+        return type(self).make_distribution is not Head.make_distribution
+
+    @property
+    def shared(self) -> Array | None:
+        """The parameters that all rows share, if there are any."""
+        return self.constants.get("shared")
+
+    def fitted(self, y: Any, sample_weight: Any = None, context: Any = None) -> Self:
+        """A new head whose all-zero raw outputs give the best constant fit to these labels."""
+        self._refuse(context)
+        y = self.as_numbers(y)
+        if y.ndim != 1:  # labels of a network may have any shape
+            y, sample_weight = y.ravel(), None if sample_weight is None else np.ravel(sample_weight)
+        if not y.size:
+            raise ValueError("There are no labels to fit.")
+        weight = labels.as_weights(sample_weight, len(y))
+        self.check_numbers(y, weight > 0)
+        if not weight.all():
+            y, weight = y[weight > 0], weight[weight > 0]
+        learned = {"fitted": 1.0, **self.fit_constants(y, weight)}
+        return self.with_constants({name: _frozen(value) for name, value in learned.items()})
+
+    def check(self, y: Any) -> None:
+        """Raise a ValueError if a label is outside this head's support."""
+        self.check_numbers(self.as_numbers(y))
+
+    def loss(self, raw: Array, y: Array, shared: Array = None, context: Any = None) -> Array:
+        """One loss for each label. `raw` is (..., n_outputs) and `y` is (...)."""
+        head, raw = self.bound(raw, shared, context)
+        return head.terms(raw, head.encode(head.beside(y, raw), raw)).loss()
+
+    def gradient(self, raw: Array, y: Array, shared: Array = None, context: Any = None) -> Array:
+        """The loss's gradient in `raw`."""
+        head, raw = self.bound(raw, shared, context)
+        return head.terms(raw, head.encode(head.beside(y, raw), raw)).gradient()
+
+    def predict(self, raw: Array, shared: Array = None, context: Any = None) -> Array:
+        """The distribution's mean, or a point head's estimate, in the labels' units."""
+        head, raw = self.bound(raw, shared, context, precise=True)
+        return head.estimate(raw)
+
+    def distribution(self, raw: Array, shared: Array = None, context: Any = None) -> Distribution:
+        head, raw = self.bound(raw, shared, context, precise=True)
+        return head.make_distribution(raw)
+
+    def compact(self) -> Self:
+        """The form with few outputs, for engines that pay for each one."""
+        return self
+
+    def with_shared(self, values: Array) -> Self:
+        """A head with these shared parameters baked in."""
+        return self._sharing(_frozen(backend.to_numpy(values)))
+
+    def with_constants(self, constants: Mapping[str, Array]) -> Self:
+        changed = object.__new__(type(self))
+        changed.__dict__.update(self.__dict__, constants=constants)
+        return changed
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain lists, numbers and strings, from which `heads.from_dict` rebuilds the head."""
+        constants = {name: backend.to_numpy(x).tolist() for name, x in self.constants.items()}
+        return {"name": self.name, "options": self.options(), "constants": constants}
+
+    def options(self) -> dict[str, Any]:
+        names = [entry.name for entry in dataclasses.fields(self) if entry.name != "constants"]
+        return {name: _plain(getattr(self, name)) for name in names}
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self.to_dict() == other.to_dict()
+
+    def __hash__(self) -> int:
+        return hash((type(self), repr(self.options())))
+
+    def __repr__(self) -> str:
+        defaults = {entry.name: _plain(entry.default) for entry in dataclasses.fields(self)}
+        given = [f"{name}={x!r}" for name, x in self.options().items() if x != defaults[name]]
+        return f"{type(self).__name__}({', '.join(given)})"
+
+    # What a head writes.
+
+    def fit_constants(self, y: np.ndarray, weight: np.ndarray) -> Constants:
+        """Learn from checked float64 labels and positive weights that average 1."""
+        return {}
+
+    def make_distribution(self, raw: Array) -> Distribution:
+        usable = ", ".join(head.name for head in registry.defaults() if head.has_distribution)
+        raise ValueError(
+            f"{self.name} is a point head: it has an estimate but no distribution. "
+            f"For a distribution use one of: {usable}."
+        )
+
+    def estimate(self, raw: Array) -> Array:
+        return self.make_distribution(raw).mean()
+
+    def row_loss(self, raw: Array, y: Array) -> Array:
+        return -self.make_distribution(raw).log_prob(y)
+
+    def encode(self, y: Array, raw: Array) -> Target:
+        """The work on labels that no raw output affects. Boosters do it once."""
+        return (y,)
+
+    def terms(self, raw: Array, target: Target) -> Terms:
+        """The loss; its gradient in `raw`; and a positive curvature of the same shape."""
+        return numerical_terms(self.row_loss, raw, *target)
+
+    def improved(self, raw: np.ndarray, target: Target, weight: np.ndarray) -> Self:
+        """A head whose shared parameters fit these raw outputs better."""
+        return self
+
+    def as_numbers(self, y: Any) -> np.ndarray:
+        return labels.as_numbers(y, "y")
+
+    # For heads, engines and adapters to call.
+
+    def constant(self, name: str, template: Array) -> Array:
+        """A fitted constant in the library, float type and device of `template`."""
+        if name not in self.constants:
+            raise ValueError(f"{self.name} needs labels first: use the head from head.fitted(y).")
+        return backend.like(self.constants[name], template)
+
+    def bound(
+        self, raw: Array, shared: Array = None, context: Any = None, precise: bool = False
+    ) -> tuple[Self, Array]:
+        """The head with `shared` in place, and `raw` checked and in at least single precision."""
+        self._refuse(context)
+        raw = backend.of(raw).floating(raw)
+        if precise and backend.is_numpy(raw):
+            raw = backend.to_numpy(raw)
+        if raw.shape[-1:] != (self.n_outputs,):
+            raise ValueError(
+                f"{self.name} takes raw outputs of shape (..., {self.n_outputs}), "
+                f"but got {tuple(raw.shape)}."
+            )
+        return (self if shared is None else self._sharing(shared)), raw
+
+    def beside(self, y: Array, raw: Array) -> Array:
+        """One label for each row of `raw`, in its library, with the labels' own precision."""
+        if backend.is_numpy(y) and np.asarray(y).dtype.kind not in "biuf":
+            y = self.as_numbers(y)
+        y, rows = backend.of(raw).beside(y, raw), tuple(raw.shape[:-1])
+        if tuple(y.shape) == (*rows, 1):
+            return y[..., 0]
+        if tuple(y.shape) != rows:
+            raise ValueError(f"Expected labels of shape {rows}, but got {tuple(y.shape)}.")
+        return y
+
+    def accepts(self, y: np.ndarray) -> bool:
+        return bool(self.support.contains(y).all())
+
+    def check_numbers(self, y: np.ndarray, counted: np.ndarray | bool = True) -> None:
+        missing = ~np.isfinite(y) & counted
+        if missing.any():
+            raise ValueError(
+                f"Labels must be finite, not NaN or infinity, but {labels.describe(y, missing)}. "
+                "No head fits such labels: drop those rows or give them weight 0."
+            )
+        huge = (np.abs(y) > labels.LARGEST_LABEL) & counted
+        if huge.any():
+            raise ValueError(f"Labels must be within ±1e100, but {labels.describe(y, huge)}.")
+        outside = ~self.support.contains(y) & counted
+        if outside.any():
+            kept = y[np.broadcast_to(counted, y.shape)]
+            fitting = [
+                h.name for h in registry.defaults() if h.has_distribution and h.accepts(kept)
+            ]
+            raise ValueError(
+                f"{self.name} needs labels that are {self.support.description}, but "
+                f"{labels.describe(y, outside)}. Heads that fit: {', '.join(fitting)}."
+            )
+
+    def _sharing(self, values: Array) -> Self:
+        if self.shared is None:
+            raise ValueError(f"This {self.name} head has no shared parameters.")
+        if tuple(values.shape) != tuple(self.shared.shape):
+            raise ValueError(f"shared must have shape {tuple(self.shared.shape)}.")
+        return self.with_constants({**self.constants, "shared": values})
+
+    def _refuse(self, context: Any) -> None:
+        if context is not None:
+            raise ValueError(f"{self.name} takes no context.")
+
+
+def require_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
+    if not isinstance(value, str | None) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+
+
+def require_range(name: str, value: Any, low: float, high: float, whole: bool = False) -> None:
+    kinds = (int, np.integer) if whole else (int, float, np.number)
+    if not isinstance(value, kinds) or not low <= value <= high:
+        kind = "a whole number" if whole else "a number"
+        raise ValueError(f"{name} must be {kind} from {low:g} to {high:g}; got {value!r}.")
+
+
+def _frozen(value: Any) -> np.ndarray:
+    array = np.array(value, dtype=np.float64)
+    array.flags.writeable = False
+    return array
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_plain(entry) for entry in value]
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value

@@ -1,0 +1,169 @@
+"""Heads whose every raw output passes through a link to become one parameter."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from lossfit import backend
+from lossfit.backend import Array, weighted
+from lossfit.distributions import Distribution, Terms
+from lossfit.heads.base import Constants, Head, Target
+
+
+class Output(NamedTuple):
+    """A raw output r enters its link as centre + unit × r, which levels off smoothly within 1
+    of `low` and `high`. Between them it is untouched."""
+
+    centre: float
+    unit: float
+    low: float
+    high: float
+
+
+class Link(NamedTuple):
+    value: Callable[[Any, Array], Array]  # (xp, x)
+    slope: Callable[[Any, Array, Array], Array] | None  # (xp, x, value); None is 1
+    unfitted: Output  # bounded only so that nothing overflows
+
+
+IDENTITY = Link(lambda xp, x: x, None, Output(0, 1, -math.inf, math.inf))
+EXP = Link(lambda xp, x: xp.exp(x), lambda xp, x, value: value, Output(0, 1, -16, 16))
+SOFTPLUS = Link(
+    lambda xp, x: xp.softplus(x), lambda xp, x, value: xp.sigmoid(x), Output(0, 1, -8, math.inf)
+)
+
+
+def levelled(x: Array, low: Array, high: Array) -> tuple[Array, Array | None]:
+    """`x` held within 1 of its bounds, and the slope of that map (None where it is all 1)."""
+    xp = backend.of(x)
+    core = xp.clip(x, low, high)
+    if xp.surely_equal(core, x):
+        return x, None
+    excess = xp.clip(x - core, -1e9, 1e9)
+    damping = 1 / xp.sqrt(1 + excess * excess)
+    return core + excess * damping, damping * damping * damping
+
+
+def location(centre: float, unit: float, z: np.ndarray) -> Output:
+    """An output for a place among the labels: it may go as far again beyond their range."""
+    room = max(np.ptp(z), unit)
+    return Output(centre, unit, z.min() - room, z.max() + room)
+
+
+def log_scale(scale: float, below: float = 9, above: float = 4) -> Output:
+    centre = math.log(scale)
+    return Output(centre, 1, centre - below, centre + above)
+
+
+def log_mean(mean: float, z: np.ndarray, unit: float = 1) -> Output:
+    """An output for the mean of non-negative labels: it stays within reach of the largest."""
+    centre = math.log(mean or 1e-12)
+    smallest = math.log(z[z > 0].min()) if mean else centre
+    return Output(centre, unit, max(min(centre - 9, smallest), -36), math.log(z.max() or 1e-12))
+
+
+class Linked(Head):
+    """Standardises labels as its invariances allow, and centres and bounds each raw output."""
+
+    links: ClassVar[Sequence[Link]] = (IDENTITY,)
+
+    def fit_outputs(self, z: np.ndarray, weight: np.ndarray) -> list[Output]:
+        """Each output, centred on the best constant for the standardised labels `z`."""
+        raise NotImplementedError
+
+    def parameter_terms(self, z: Array, *parameters: Array) -> Terms:
+        """The loss, with a list of gradients and of curvatures: one for each parameter."""
+        raise NotImplementedError
+
+    def fit_units(self, y: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
+        """The shift and scale that standardise the labels."""
+        if "shift" in self.invariances:
+            return weighted.centre_and_spread(y, weight)
+        if "scale" in self.invariances and y.any():
+            return 0.0, weighted.median(y[y > 0], weight[y > 0])
+        return 0.0, 1.0
+
+    @property
+    def output_links(self) -> Sequence[Link]:
+        return self.links
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.output_links)
+
+    def fit_constants(self, y: np.ndarray, weight: np.ndarray) -> Constants:
+        shift, scale = self.fit_units(y, weight)
+        outputs = self.fit_outputs((y - shift) / scale, weight)
+        return {"shift": shift, "scale": scale, "outputs": np.array(outputs).T}
+
+    def encode(self, y: Array, raw: Array) -> Target:
+        if self.is_fitted:  # in the labels' own precision, which may exceed that of `raw`
+            y = y if y.dtype.itemsize >= raw.dtype.itemsize else backend.like(y, raw)
+            y = (y - self.constant("shift", y)) / self.constant("scale", y)
+        return (backend.like(y, raw),)
+
+    def in_label_units(self, z: Array) -> Array:
+        return self.constant("shift", z) + self.constant("scale", z) * z if self.is_fitted else z
+
+    def estimate(self, raw: Array) -> Array:
+        if self.has_distribution:
+            return super().estimate(raw)
+        return self.in_label_units(self.parameters(raw)[0])
+
+    def parameters(self, raw: Array) -> list[Array]:
+        return self._linked(raw)[0]
+
+    def terms(self, raw: Array, target: Target) -> Terms:
+        xp = backend.of(raw)
+        parameters, slopes = self._linked(raw)
+        inner = self.parameter_terms(target[0], *parameters)
+        return Terms(
+            loss=inner.loss,
+            gradient=lambda: xp.stack(
+                [g * s for g, s in zip(inner.gradient(), slopes(), strict=True)]
+            ),
+            curvature=lambda: xp.stack(
+                [c * s * s for c, s in zip(inner.curvature(), slopes(), strict=True)]
+            ),
+        )
+
+    def _linked(self, raw: Array) -> tuple[list[Array], Callable[[], list[Array]]]:
+        """The parameters, and a function for each one's slope in its raw output."""
+        xp, links = backend.of(raw), self.output_links
+        if self.is_fitted:
+            centre, unit, low, high = self.constant("outputs", raw)
+        else:
+            table = [[link.unfitted[row] for link in links] for row in range(4)]
+            centre, unit, low, high = xp.like(table, raw)
+        bounded, damping = levelled(centre + unit * xp.by_column(raw), low, high)
+        inputs = xp.columns(bounded)
+        values = [link.value(xp, x) for link, x in zip(links, inputs, strict=True)]
+        known: list[Array] = []
+
+        def slopes() -> list[Array]:
+            if not known:
+                outer = xp.columns(unit if damping is None else unit * damping)
+                for link, x, value, slope in zip(links, inputs, values, outer, strict=True):
+                    known.append(slope * link.slope(xp, x, value) if link.slope else slope)
+            return known
+
+        return values, slopes
+
+
+class Parametric(Linked):
+    """Maximum likelihood for a family of distributions, whose formulas it borrows."""
+
+    def family(self, *parameters: Array) -> Distribution:
+        """The distribution of standardised labels."""
+        raise NotImplementedError
+
+    def parameter_terms(self, z: Array, *parameters: Array) -> Terms:
+        return self.family(*parameters).terms(z)
+
+    def make_distribution(self, raw: Array) -> Distribution:
+        standard = self.family(*self.parameters(raw))
+        if not (self.is_fitted and self.invariances):
+            return standard
+        return standard.rescaled(self.constant("scale", raw), self.constant("shift", raw))

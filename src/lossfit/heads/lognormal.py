@@ -1,0 +1,40 @@
+"""The log-normal head."""
+
+import math
+from typing import ClassVar
+
+import numpy as np
+
+from lossfit import distributions
+from lossfit.backend import Array, weighted
+from lossfit.heads import labels
+from lossfit.heads.linked import IDENTITY, SOFTPLUS, Output, Parametric
+from lossfit.heads.registry import register
+
+
+@register
+class LogNormal(Parametric):
+    """Outputs: μ, and raw σ through a softplus."""
+
+    name = "lognormal"
+    support = labels.POSITIVE
+    invariances: ClassVar = ("scale",)
+    links: ClassVar = (IDENTITY, SOFTPLUS)
+
+    def family(self, *parameters: Array) -> distributions.LogNormal:
+        return distributions.LogNormal(*parameters, check=False)
+
+    def fit_outputs(self, z: np.ndarray, weight: np.ndarray) -> list[Output]:
+        log_z = np.log(z)
+        sigma = max(weighted.std(log_z, weight), 1e-5)
+        centre = _before_softplus(sigma)
+        # The mean grows as exp(σ²/2), so σ may add no more than a small factor to it.
+        widest = _before_softplus(min(math.sqrt(sigma**2 + 2), 4 * sigma))
+        return [
+            Output(weighted.mean(log_z, weight), sigma, log_z.min(), log_z.max()),
+            Output(centre, 1, min(centre, 0) - 7, max(centre, widest - 0.5)),
+        ]
+
+
+def _before_softplus(value: float) -> float:
+    return value + math.log(-math.expm1(-value))

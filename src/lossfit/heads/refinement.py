@@ -1,0 +1,67 @@
+"""A regression within each bucket.
+
+A bucket is cut into a few cells of equal mass, and one number tilts their shares exponentially
+towards either end. Its likelihood equation sets the tilted mean to the labels' mean.
+"""
+
+import numpy as np
+
+from lossfit import backend
+from lossfit.backend import Array
+from lossfit.distributions import Binning
+from lossfit.heads.base import Constants, Head
+
+CELLS = 8
+ABSENT = -1e30  # the log share of a cell that a bucket lacks
+
+
+def fit(binning: Binning) -> Constants:
+    bucket, share = binning.piece_bucket(), binning.piece_share
+    middle = np.cumsum(share) - share / 2 - bucket  # the shares in each bucket sum to 1
+    slot = bucket * CELLS + np.clip(np.floor(middle * CELLS + 1e-6), 0, CELLS - 1).astype(int)
+    slot = np.maximum.accumulate(slot)
+    slots, cell = np.unique(slot, return_inverse=True)
+    fine = Binning.assembled(
+        binning.piece_low, binning.piece_high, share * binning.mass[bucket], cell
+    )
+    owner = slots // CELLS
+    within, offset = fine.mass / binning.mass[owner], fine.value - binning.value[owner]
+    spread = np.sqrt(np.bincount(owner, within * offset**2))[owner]
+    log_share = np.full(len(binning.mass) * CELLS, ABSENT)
+    log_share[slots] = np.log(within)
+    position = np.zeros(len(log_share))
+    several = np.bincount(owner)[owner] > 1
+    position[slots[several]] = offset[several] / spread[several]
+    return {
+        **{f"fine_{name}": part for name, part in fine._asdict().items()},
+        "cell_slot": slots,
+        "cell_log_share": log_share.reshape(-1, CELLS),
+        "cell_position": position.reshape(-1, CELLS),
+    }
+
+
+def fine_binning(head: Head) -> Binning:
+    return Binning(*(head.constants[f"fine_{name}"] for name in Binning._fields))
+
+
+def slot_of(head: Head, cell: Array, raw: Array) -> Array:
+    xp = backend.of(raw)
+    return xp.take(xp.integers(head.constant("cell_slot", raw)), cell)
+
+
+def log_shares(head: Head, tilt: Array, bucket: Array) -> tuple[Array, Array]:
+    """The cells' log shares within each row's `bucket`, and their standardised positions."""
+    xp = backend.of(tilt)
+    position = xp.take(head.constant("cell_position", tilt), bucket)
+    start = xp.take(head.constant("cell_log_share", tilt), bucket)
+    return xp.log_softmax(start + xp.pick(tilt, bucket)[..., None] * position), position
+
+
+def cell_probabilities(head: Head, probabilities: Array, tilt: Array) -> Array:
+    xp = backend.of(tilt)
+    logits = head.constant("cell_log_share", tilt) + tilt[..., None] * head.constant(
+        "cell_position", tilt
+    )
+    joint = probabilities[..., None] * xp.softmax(logits)
+    flat = joint.reshape((*tilt.shape[:-1], tilt.shape[-1] * CELLS))
+    return flat[..., xp.integers(head.constant("cell_slot", tilt))]

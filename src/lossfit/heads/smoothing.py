@@ -1,0 +1,39 @@
+"""Soft targets: a label's weight spread over the buckets near it."""
+
+from lossfit import backend
+from lossfit.backend import Array
+from lossfit.distributions import Binning
+
+DEFAULT_WIDTHS = {"gaussian": 0.75, "laplace": 0.5, "two_hot": 1.0}  # in buckets
+
+
+def soft_targets(binning: Binning, y: Array, raw: Array, kind: str, width: float) -> Array:
+    """Shape (..., buckets); each row sums to 1. Nothing enters or leaves the zero bucket."""
+    xp, index = backend.of(y), binning.bucket_of(y)
+    low, high, value = (backend.like(x, y) for x in (binning.low, binning.high, binning.value))
+    steps = xp.cumsum(xp.like(low == low, raw))  # 1, 2, ...: each bucket's upper edge
+    if kind == "two_hot":
+        # Between the two nearest bucket values, so that the target's mean is the label.
+        left = xp.clip(xp.count_below(value, y, True) - 1, 0)
+        right = xp.clip(left + 1, None, value.shape[0] - 1)
+        place = xp.take(steps, left) + xp.like(
+            _fraction(y, xp.take(value, left), xp.take(value, right), 0.0), raw
+        )
+        spread = xp.clip(1 - xp.abs(steps - place[..., None]) / width, 0)
+    else:
+        fraction = _fraction(y, xp.take(low, index), xp.take(high, index), 0.5)
+        place = xp.take(steps, index) - 1 + xp.like(fraction, raw)
+        z = (xp.concat([steps[:1] - 1, steps]) - place[..., None]) / width
+        below = xp.ndtr(z) if kind == "gaussian" else 0.5 * xp.sign(z) * (1 - xp.exp(-xp.abs(z)))
+        spread = below[..., 1:] - below[..., :-1]
+    open_bucket = xp.like((low != 0) | (high != 0), raw)
+    spread = spread * open_bucket * xp.take(open_bucket, index)[..., None]
+    total = xp.sum(spread)[..., None]
+    alone = xp.like(total == 0, raw)
+    return spread / (total + alone) + alone * xp.one_hot(index, low.shape[0], raw)
+
+
+def _fraction(y: Array, start: Array, end: Array, if_equal: float) -> Array:
+    xp = backend.of(y)
+    fraction = xp.clip((y - start) / xp.where(end > start, end - start, 1.0), 0, 1)
+    return xp.where(end > start, fraction, if_equal)
