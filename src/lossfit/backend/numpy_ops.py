@@ -23,6 +23,7 @@ minimum = np.minimum
 ndtr = special.ndtr
 sign = np.sign
 sin = np.sin
+sort = np.sort
 sqrt = np.sqrt
 to_numpy = np.asarray
 where = np.where

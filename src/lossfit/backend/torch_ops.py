@@ -95,6 +95,10 @@ def matmul(x: Tensor, matrix: Tensor) -> Tensor:
         return x @ matrix
 
 
+def sort(x: Tensor) -> Tensor:
+    return x.sort(dim=-1).values
+
+
 def cumsum(x: Tensor) -> Tensor:
     return x.cumsum(dim=-1)
 
