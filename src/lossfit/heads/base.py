@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self, dataclass_transform
+from typing import Any, ClassVar, Self, cast, dataclass_transform
 
 import numpy as np
 
@@ -30,6 +30,8 @@ class Head:
     support: ClassVar[labels.Support] = labels.REAL
     # How labels may change ("scale", "shift") with predictions following and raw outputs unmoved.
     invariances: ClassVar[tuple[str, ...]] = ()
+    # The length of the circle that labels lie on. Not annotated, which would make it an option.
+    period = cast("float | None", None)
 
     # All that `fitted` learns, as arrays; empty in an unfitted head.
     constants: Mapping[str, Array] = field(default_factory=dict, kw_only=True)
@@ -219,6 +221,10 @@ class Head:
                 f"{self.name} needs labels that are {self.support.description}, but "
                 f"{labels.describe(y, outside)}. Heads that fit: {', '.join(fitting)}."
             )
+
+    def settle(self, **attributes: Any) -> None:
+        """For `__post_init__`: tidy an option, or set a support or invariances that follow one."""
+        self.__dict__.update(attributes)
 
     def _sharing(self, values: Array) -> Self:
         if self.shared is None:

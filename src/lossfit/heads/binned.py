@@ -42,14 +42,19 @@ class BinnedHead(Head):
         else:
             require_range("The number of edges", np.size(self.edges), 2, MAX_BUCKETS + 1)
             Binning.uniform(self.edges)
-            object.__setattr__(self, "edges", tuple(map(float, self.edges)))
+            self.settle(edges=tuple(map(float, self.edges)), invariances=())
+        if self.edges == "log":
+            self.settle(support=labels.NON_NEGATIVE, invariances=("scale",))
         if isinstance(self.atoms, str):
             require_choice("atoms", self.atoms, ("auto",))
         elif np.ndim(self.atoms) != 1 or not np.isfinite(self.atoms).all():
             raise ValueError(f"atoms must be 'auto' or a list of numbers; got {self.atoms!r}.")
         else:
             require_range("The number of atoms", len(self.atoms), 0, MAX_BUCKETS)
-            object.__setattr__(self, "atoms", tuple(map(float, self.atoms)))
+            self.settle(atoms=tuple(map(float, self.atoms)))
+            if self.atoms:  # of all values, only zero stays put when the units change
+                kept = () if any(self.atoms) else ("scale",)
+                self.settle(invariances=tuple(kind for kind in self.invariances if kind in kept))
 
     def probabilities(self, raw: Array) -> Array:
         """Each bucket's probability: (..., buckets)."""

@@ -9,7 +9,7 @@ from lossfit.distributions.binning import Binning, pieces_with_mean, tail_pieces
 
 FEW_LEVELS = 10  # this many distinct values are levels, however seldom each is seen
 CELLS_PER_BUCKET = 8  # how finely the labels' distribution within a bucket is kept
-EMPTY_SHARE = 1e-3  # an empty bucket counts as this much of the lightest label
+EMPTY_SHARE = 1e-3  # an empty bucket counts as at most this much of the lightest label
 
 
 class Tally:
@@ -19,7 +19,7 @@ class Tally:
         self, y: np.ndarray, weight: np.ndarray, n_buckets: int, atoms: str | Sequence[float]
     ) -> None:
         self.values, self.mass, counts = weighted.tally(y, weight)
-        self.floor = EMPTY_SHARE * min(self.mass.min(), 1 / len(self.values))
+        self.floor = EMPTY_SHARE * min(self.mass.min(), EMPTY_SHARE)
         if isinstance(atoms, str):
             self.is_atom = _shared_values(self.values, self.mass, counts, n_buckets)
             self.atoms = self.values[self.is_atom]
@@ -104,8 +104,6 @@ def _edges(
     if edges == "mass":
         count = min(count, max((~tally.is_atom).sum() // 2, 2))
         return tally.midpoints(tally.equal_mass_gaps(count)), first, last
-    if edges == "log" and first < 0:
-        raise ValueError(f"edges='log' needs labels of zero or more, but one is {first}.")
     # The nudge keeps labels on a round grid off the edges, where rounding would decide their side.
     steps = np.arange(1, count) / count - weighted.ROUNDING
     if edges == "width" or last == 0:

@@ -41,11 +41,12 @@ class Buckets(BinnedHead):
                 raise ValueError("width is the width of the smoothing; set smoothing too.")
         if self.n_basis is not None:
             require_range("n_basis", self.n_basis, 1, 64, whole=True)
-        if not isinstance(self.edges, str) and not self.constants:
+        if self.refine and self.within == "uniform":
+            raise ValueError("refine=True learns the shape within a bucket; drop within='uniform'.")
+        if not (isinstance(self.edges, str) or self.constants or self.refine):
             # Given edges are enough for the textbook loss: uniform buckets, equally likely.
             binning = Binning.uniform(self.edges)
-            if not self.refine:
-                object.__setattr__(self, "constants", self._constants(binning, binning.mass))
+            self.settle(constants=self._constants(binning, binning.mass))
 
     @property
     def is_fitted(self) -> bool:
@@ -76,7 +77,8 @@ class Buckets(BinnedHead):
             chunks = [slice(start, start + step) for start in range(0, len(y), step)]
             total = sum(weight[rows] @ self._soft(binning, y[rows], y) for rows in chunks)
             prior = np.maximum(total / weight.sum(), 1e-3 * prior.min())
-        return self._constants(binning, prior)
+        constants = self._constants(binning, prior)
+        return {**constants, **refinement.fit(binning, y, weight)} if self.refine else constants
 
     def encode(self, y: Array, raw: Array) -> Target:
         label = self._soft(self.binning, y, raw) if self.smoothing else self._index(y)
@@ -169,8 +171,7 @@ class Buckets(BinnedHead):
         return soft_targets(binning, y, raw, kind, self.width or DEFAULT_WIDTHS[kind])
 
     def _constants(self, binning: Binning, prior: np.ndarray) -> Constants:
-        constants = {**binning._asdict(), "log_prior": np.log(prior), **self._bases(binning)}
-        return {**constants, **refinement.fit(binning)} if self.refine else constants
+        return {**binning._asdict(), "log_prior": np.log(prior), **self._bases(binning)}
 
     def _bases(self, binning: Binning) -> Constants:
         """Matrices of shape (outputs, buckets): for the logits, and for the tilts."""

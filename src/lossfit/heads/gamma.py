@@ -9,21 +9,18 @@ from scipy import optimize
 from lossfit import distributions
 from lossfit.backend import Array, weighted
 from lossfit.distributions import stirling
-from lossfit.heads import labels
-from lossfit.heads.linked import EXP, Output, Parametric, log_mean
+from lossfit.heads.linked import EXP, NARROWEST, Output, Positive, log_mean
 from lossfit.heads.registry import register
 
 
 @register
-class Gamma(Parametric):
+class Gamma(Positive):
     """Outputs: the log of the mean, and the log of the shape."""
 
     name = "gamma"
-    support = labels.POSITIVE
-    invariances: ClassVar = ("scale",)
     links: ClassVar = (EXP, EXP)
 
-    def family(self, *parameters: Array) -> distributions.Gamma:
+    def standard(self, *parameters: Array) -> distributions.Gamma:
         return distributions.Gamma(*parameters, check=False)
 
     def fit_units(self, y: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
@@ -37,5 +34,5 @@ class Gamma(Parametric):
         centre = math.log(shape)
         return [
             log_mean(mean, z, unit=min(1, shape**-0.5)),
-            Output(centre, 1, min(centre - 1, -2), max(centre + 1, 11)),
+            Output(centre, 1, min(centre - 1, -2), max(centre + 1, -2 * math.log(NARROWEST))),
         ]

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from lossfit import backend
 from lossfit.backend import Array
 from lossfit.distributions import Hurdle
 from lossfit.heads import labels
@@ -33,11 +34,14 @@ class ZeroInflated(Parametric):
     def output_links(self) -> Sequence[Link]:
         return (IDENTITY, *self.amount.links)
 
-    def family(self, *parameters: Array) -> Hurdle:
-        return Hurdle(self.amount.family(*parameters[1:]), logit=parameters[0], check=False)
+    def standard(self, *parameters: Array) -> Hurdle:
+        return Hurdle(self.amount.standard(*parameters[1:]), logit=parameters[0], check=False)
 
     def fit_units(self, y: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
         return self.amount.fit_units(y, weight)
+
+    def tamed(self, z: Array) -> Array:
+        return backend.of(z).where(z > 0, self.amount.tamed(z), z)
 
     def fit_outputs(self, z: np.ndarray, weight: np.ndarray) -> list[Output]:
         positive = z > 0

@@ -9,6 +9,7 @@ import numpy as np
 from lossfit import backend
 from lossfit.backend import Array, weighted
 from lossfit.distributions import Distribution, Terms
+from lossfit.heads import labels
 from lossfit.heads.base import Constants, Head, Target
 
 
@@ -33,6 +34,12 @@ EXP = Link(lambda xp, x: xp.exp(x), lambda xp, x, value: value, Output(0, 1, -16
 SOFTPLUS = Link(
     lambda xp, x: xp.softplus(x), lambda xp, x, value: xp.sigmoid(x), Output(0, 1, -8, math.inf)
 )
+SIGMOID = Link(
+    lambda xp, x: xp.sigmoid(x), lambda xp, x, value: value * (1 - value), Output(0, 1, -14, 14)
+)
+
+NARROWEST = 1e-4  # how far a scale may shrink, beside the labels' spread
+LOWEST_LOG_MEAN = -28.0  # curvatures divide by the square of a mean, in single precision
 
 
 def levelled(x: Array, low: Array, high: Array) -> tuple[Array, Array | None]:
@@ -52,16 +59,25 @@ def location(centre: float, unit: float, z: np.ndarray) -> Output:
     return Output(centre, unit, z.min() - room, z.max() + room)
 
 
-def log_scale(scale: float, below: float = 9, above: float = 4) -> Output:
-    centre = math.log(scale)
-    return Output(centre, 1, centre - below, centre + above)
+def log_scale(scale: float, z: np.ndarray) -> Output:
+    """An output for a width: from a sliver of the labels' spread to their whole range."""
+    centre = math.log(max(scale, NARROWEST))
+    return Output(centre, 1, math.log(NARROWEST), max(centre, math.log(max(np.ptp(z), 1))) + 1)
 
 
 def log_mean(mean: float, z: np.ndarray, unit: float = 1) -> Output:
     """An output for the mean of non-negative labels: it stays within reach of the largest."""
     centre = math.log(mean or 1e-12)
     smallest = math.log(z[z > 0].min()) if mean else centre
-    return Output(centre, unit, max(min(centre - 9, smallest), -36), math.log(z.max() or 1e-12))
+    low = min(max(min(centre - 9, smallest), LOWEST_LOG_MEAN), centre)
+    return Output(centre, unit, low, math.log(z.max() or 1e-12))
+
+
+def mean_and_std(y: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
+    """Units for heads that square their errors. The scale is positive."""
+    if y.min() == y.max():
+        return weighted.centre_and_spread(y, weight)
+    return weighted.mean(y, weight), weighted.std(y, weight)
 
 
 class Linked(Head):
@@ -85,6 +101,10 @@ class Linked(Head):
             return 0.0, weighted.median(y[y > 0], weight[y > 0])
         return 0.0, 1.0
 
+    def tamed(self, z: Array) -> Array:
+        """Standardised labels, less any extremes that single precision could not bear."""
+        return z
+
     @property
     def output_links(self) -> Sequence[Link]:
         return self.links
@@ -95,13 +115,13 @@ class Linked(Head):
 
     def fit_constants(self, y: np.ndarray, weight: np.ndarray) -> Constants:
         shift, scale = self.fit_units(y, weight)
-        outputs = self.fit_outputs((y - shift) / scale, weight)
+        outputs = self.fit_outputs(self.tamed((y - shift) / scale), weight)
         return {"shift": shift, "scale": scale, "outputs": np.array(outputs).T}
 
     def encode(self, y: Array, raw: Array) -> Target:
         if self.is_fitted:  # in the labels' own precision, which may exceed that of `raw`
             y = y if y.dtype.itemsize >= raw.dtype.itemsize else backend.like(y, raw)
-            y = (y - self.constant("shift", y)) / self.constant("scale", y)
+            y = self.tamed((y - self.constant("shift", y)) / self.constant("scale", y))
         return (backend.like(y, raw),)
 
     def in_label_units(self, z: Array) -> Array:
@@ -155,15 +175,29 @@ class Linked(Head):
 class Parametric(Linked):
     """Maximum likelihood for a family of distributions, whose formulas it borrows."""
 
-    def family(self, *parameters: Array) -> Distribution:
+    def standard(self, *parameters: Array) -> Distribution:
         """The distribution of standardised labels."""
         raise NotImplementedError
 
+    def chained(self, terms: Terms, *parameters: Array) -> Terms:
+        """The distribution's derivatives as derivatives in `parameters`, where the two differ."""
+        return terms
+
     def parameter_terms(self, z: Array, *parameters: Array) -> Terms:
-        return self.family(*parameters).terms(z)
+        return self.chained(self.standard(*parameters).terms(z), *parameters)
 
     def make_distribution(self, raw: Array) -> Distribution:
-        standard = self.family(*self.parameters(raw))
+        standard = self.standard(*self.parameters(raw))
         if not (self.is_fitted and self.invariances):
             return standard
         return standard.rescaled(self.constant("scale", raw), self.constant("shift", raw))
+
+
+class Positive(Parametric):
+    """A family of positive amounts."""
+
+    support = labels.POSITIVE
+    invariances: ClassVar = ("scale",)
+
+    def tamed(self, z: Array) -> Array:
+        return backend.of(z).clip(z, 1e-30, 1e30)

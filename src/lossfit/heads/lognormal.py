@@ -7,21 +7,18 @@ import numpy as np
 
 from lossfit import distributions
 from lossfit.backend import Array, weighted
-from lossfit.heads import labels
-from lossfit.heads.linked import IDENTITY, SOFTPLUS, Output, Parametric
+from lossfit.heads.linked import IDENTITY, NARROWEST, SOFTPLUS, Output, Positive
 from lossfit.heads.registry import register
 
 
 @register
-class LogNormal(Parametric):
+class LogNormal(Positive):
     """Outputs: μ, and raw σ through a softplus."""
 
     name = "lognormal"
-    support = labels.POSITIVE
-    invariances: ClassVar = ("scale",)
     links: ClassVar = (IDENTITY, SOFTPLUS)
 
-    def family(self, *parameters: Array) -> distributions.LogNormal:
+    def standard(self, *parameters: Array) -> distributions.LogNormal:
         return distributions.LogNormal(*parameters, check=False)
 
     def fit_outputs(self, z: np.ndarray, weight: np.ndarray) -> list[Output]:
@@ -32,7 +29,7 @@ class LogNormal(Parametric):
         widest = _before_softplus(min(math.sqrt(sigma**2 + 2), 4 * sigma))
         return [
             Output(weighted.mean(log_z, weight), sigma, log_z.min(), log_z.max()),
-            Output(centre, 1, min(centre, 0) - 7, max(centre, widest - 0.5)),
+            Output(centre, 1, min(centre, 0) + math.log(NARROWEST), max(centre, widest - 0.5)),
         ]
 
 

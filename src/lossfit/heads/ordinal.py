@@ -41,7 +41,7 @@ class Ordinal(BinnedHead):
             order = tuple(np.asarray(self.order, dtype=object).reshape(-1).tolist())
             if not 2 <= len(set(order)) == len(order) <= MAX_BUCKETS:
                 raise ValueError(f"order must list 2 to {MAX_BUCKETS} different levels.")
-            object.__setattr__(self, "order", order)
+            self.settle(order=order, invariances=())
 
     @property
     def n_outputs(self) -> int:

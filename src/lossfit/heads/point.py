@@ -6,10 +6,10 @@ import numpy as np
 from scipy import optimize
 
 from lossfit import backend
-from lossfit.backend import Array, weighted
+from lossfit.backend import Array
 from lossfit.distributions import Terms
 from lossfit.heads.base import Constants, require_range
-from lossfit.heads.linked import Linked, Output, location
+from lossfit.heads.linked import Linked, Output, location, mean_and_std
 from lossfit.heads.registry import register
 
 
@@ -31,9 +31,7 @@ class MSE(Linked):
     invariances: ClassVar = ("scale", "shift")
 
     def fit_units(self, y: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
-        if y.min() == y.max():
-            return super().fit_units(y, weight)
-        return weighted.mean(y, weight), weighted.std(y, weight)
+        return mean_and_std(y, weight)
 
     def fit_outputs(self, z: np.ndarray, weight: np.ndarray) -> list[Output]:
         return [location(0, 1, z)]
@@ -77,6 +75,7 @@ class Huber(Linked):
     def __post_init__(self) -> None:
         if self.delta is not None:
             require_range("delta", self.delta, 1e-100, 1e100)
+            self.settle(invariances=("shift",))
 
     def fit_constants(self, y: np.ndarray, weight: np.ndarray) -> Constants:
         shift, scale = self.fit_units(y, weight)

@@ -7,7 +7,7 @@ towards either end. Its likelihood equation sets the tilted mean to the labels' 
 import numpy as np
 
 from lossfit import backend
-from lossfit.backend import Array
+from lossfit.backend import Array, weighted
 from lossfit.distributions import Binning
 from lossfit.heads.base import Constants, Head
 
@@ -15,9 +15,11 @@ CELLS = 8
 ABSENT = -1e30  # the log share of a cell that a bucket lacks
 
 
-def fit(binning: Binning) -> Constants:
+def fit(binning: Binning, y: np.ndarray, weight: np.ndarray) -> Constants:
     bucket, share = binning.piece_bucket(), binning.piece_share
-    middle = np.cumsum(share) - share / 2 - bucket  # the shares in each bucket sum to 1
+    run = _runs(binning, y, weight)
+    run_share = np.bincount(run, share)
+    middle = (np.cumsum(run_share) - run_share / 2)[run] - bucket  # each bucket's shares sum to 1
     slot = bucket * CELLS + np.clip(np.floor(middle * CELLS + 1e-6), 0, CELLS - 1).astype(int)
     slot = np.maximum.accumulate(slot)
     slots, cell = np.unique(slot, return_inverse=True)
@@ -38,6 +40,22 @@ def fit(binning: Binning) -> Constants:
         "cell_log_share": log_share.reshape(-1, CELLS),
         "cell_position": position.reshape(-1, CELLS),
     }
+
+
+def _runs(binning: Binning, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Number the shortest runs of pieces that hold just their share of the labels.
+
+    A single piece need not: pieces come in pairs that match a mean. Cells made of whole runs
+    leave no gradient at zero tilt.
+    """
+    bucket, (values, mass, _) = binning.piece_bucket(), weighted.tally(y, weight)
+    owner = binning.bucket_of(values)
+    first, last = np.searchsorted(bucket, owner), np.searchsorted(bucket, owner, "right") - 1
+    piece = np.clip(np.searchsorted(binning.piece_low, values, "right") - 1, first, last)
+    seen = np.bincount(piece, mass / np.bincount(owner, mass)[owner], len(bucket))
+    surplus = np.append(0, np.cumsum(seen - binning.piece_share)[:-1])
+    before = surplus - surplus[np.searchsorted(bucket, bucket)]
+    return np.cumsum(np.abs(before) < 1e-9) - 1
 
 
 def fine_binning(head: Head) -> Binning:

@@ -1,0 +1,56 @@
+"""The heads that the sweeps run over, and labels that suit each one."""
+
+import numpy as np
+
+from lossfit import heads
+from lossfit.heads import labels
+
+EDGES = (0.0, 0.5, 1.0, 2.0, 4.0, 8.0, 30.0)
+
+VARIANTS = [
+    ("huber", {"delta": 0.7}),
+    ("weighted_logistic", {"variant": "youtube"}),
+    ("buckets", {"edges": "width", "n_buckets": 12}),
+    ("buckets", {"edges": "log", "n_buckets": 12}),
+    ("buckets", {"edges": EDGES}),
+    ("buckets", {"atoms": (0.0,), "edges": "log", "n_buckets": 12}),
+    ("buckets", {"within": "uniform", "n_buckets": 12}),
+    ("buckets", {"smoothing": "gaussian", "n_buckets": 12}),
+    ("buckets", {"smoothing": "laplace", "width": 1.0, "n_buckets": 12}),
+    ("buckets", {"smoothing": "two_hot", "n_buckets": 12}),
+    ("buckets", {"refine": True, "n_buckets": 8}),
+    ("buckets", {"n_basis": 3}),
+    ("buckets", {"edges": "log", "refine": True, "n_basis": 3}),
+    ("buckets", {"smoothing": "gaussian", "refine": True, "n_basis": 3}),
+    ("ordinal", {"link": "probit"}),
+    ("ordinal", {"row_scale": False}),
+    ("ordinal", {"edges": "log", "n_buckets": 12}),
+    ("von_mises", {"period": 24}),
+    ("mixture", {"k": 3}),
+    ("mixture", {"family": "laplace"}),
+    ("mixture", {"family": "lognormal"}),
+    ("mixture", {"family": "gamma"}),
+    ("mixture", {"family": "von_mises"}),
+    ("tweedie", {"power": 1.2}),
+    ("quantile", {"levels": (0.05, 0.25, 0.75, 0.95)}),
+]
+
+# Unfitted heads; `ids=repr` names them in a parametrised test.
+CASES = [heads.get(name) for name in heads.names()]
+CASES += [heads.get(name, **options) for name, options in VARIANTS if name in heads.names()]
+
+
+def labels_for(head, rows, seed=0):
+    """Skewed float64 labels within the head's support, with its atoms where it allows some."""
+    rng = np.random.default_rng(seed)
+    amount, chance = rng.lognormal(1.0, 0.7, rows), rng.random(rows)
+    if head.period is not None:
+        angle = rng.vonmises(np.where(chance < 0.7, -0.2, 2.0), 4.0)
+        return angle * head.period / (2 * np.pi) % head.period
+    if head.support is labels.SHARE:
+        return np.select([chance < 0.15, chance > 0.9], [0.0, 1.0], rng.beta(2, 5, rows))
+    if head.accepts(np.array([-0.5])):
+        return amount + rng.normal(-2.0, 1.0, rows)
+    if head.accepts(np.array([0.0, 0.5])):
+        return np.where(chance < 0.4, 0.0, amount)
+    return amount if head.accepts(np.array([0.5])) else rng.poisson(amount).astype(float)
