@@ -37,7 +37,7 @@ VARIANTS = [
 
 # Unfitted heads; `ids=repr` names them in a parametrised test.
 CASES = [heads.get(name) for name in heads.names()]
-CASES += [heads.get(name, **options) for name, options in VARIANTS if name in heads.names()]
+CASES += [heads.get(name, **options) for name, options in VARIANTS]
 
 
 def labels_for(head, rows, seed=0):

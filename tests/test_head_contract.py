@@ -1,6 +1,7 @@
 """What every head must do, swept over every head and option."""
 
 import json
+import pickle
 from functools import cache
 
 import numpy as np
@@ -204,9 +205,10 @@ def test_awkward_labels_stay_finite_and_plausible(case, subtests):
                 assert np.isfinite(head.distribution(zero[:1]).quantile([0.1, 0.9])).all()
 
 
-def test_survives_json(case):
+def test_survives_json_and_pickle(case):
     head, y = fitted(case)
     for original in (case, head):
+        assert pickle.loads(pickle.dumps(original)) == original
         assert (
             heads.from_dict(json.loads(json.dumps(original.to_dict(), allow_nan=False))) == original
         )

@@ -122,6 +122,11 @@ class Head:
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and self.to_dict() == other.to_dict()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Copies go through the constructor: what it derives from the options may not pickle.
+        fields = {entry.name: getattr(self, entry.name) for entry in dataclasses.fields(self)}
+        return _constructed, (type(self), fields)
+
     def __hash__(self) -> int:
         return hash((type(self), repr(self.options())))
 
@@ -248,6 +253,10 @@ def require_range(name: str, value: Any, low: float, high: float, whole: bool = 
     if not isinstance(value, kinds) or not low <= value <= high:
         kind = "a whole number" if whole else "a number"
         raise ValueError(f"{name} must be {kind} from {low:g} to {high:g}; got {value!r}.")
+
+
+def _constructed(head: type[Head], fields: dict[str, Any]) -> Head:
+    return head(**fields)
 
 
 def _frozen(value: Any) -> np.ndarray:
