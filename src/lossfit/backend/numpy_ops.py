@@ -94,6 +94,12 @@ def log_softmax(x: np.ndarray) -> np.ndarray:
     return shifted - np.log(sum(np.exp(shifted)))[..., None]
 
 
+def logsumexp(x: np.ndarray) -> np.ndarray:
+    largest = np.maximum(x.max(axis=-1), np.finfo(x.dtype).min)  # a row may be all −inf
+    with np.errstate(divide="ignore"):
+        return largest + np.log(sum(np.exp(x - largest[..., None])))
+
+
 def softmax(x: np.ndarray) -> np.ndarray:
     powers = np.exp(x - x.max(axis=-1, keepdims=True))
     return powers / sum(powers)[..., None]

@@ -80,6 +80,10 @@ def log_softmax(x: Tensor) -> Tensor:
     return torch.log_softmax(x, dim=-1)
 
 
+def logsumexp(x: Tensor) -> Tensor:
+    return torch.logsumexp(x, dim=-1)
+
+
 def softmax(x: Tensor) -> Tensor:
     return torch.softmax(x, dim=-1)
 

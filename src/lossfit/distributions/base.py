@@ -11,7 +11,7 @@ from scipy import special
 
 from lossfit import backend
 from lossfit.backend import Array
-from lossfit.distributions import chunks, peaks
+from lossfit.distributions import chunks, peaks, roots
 
 
 class Terms(NamedTuple):
@@ -183,6 +183,8 @@ class Distribution:
     _mode_width = 1
     _whole = False  # has an atom at every whole number
     _ripple = 0.01  # a dip smaller than this share of the density does not part two peaks
+    _is_composite = False  # finds `_distance_to` from those of its parts
+    _coarseness = 1.0  # the spacing of `_expect`'s nodes beside `_spread`, relative to a normal's
     _interior = 0.5  # a label in the support, to stand in for those outside it
 
     def _contains(self, y: Array) -> Array:
@@ -203,9 +205,30 @@ class Distribution:
     def _mass(self, y: np.ndarray) -> np.ndarray:
         return np.where(self._is_atom(y), np.exp(self._log_prob(y)), 0.0)
 
+    def _height(self, y: np.ndarray) -> np.ndarray:
+        """The density apart from atoms, without detail that is only sampling noise."""
+        return np.where(self._is_atom(y), 0.0, np.exp(self._log_prob(y)))
+
+    def _fixed_atoms(self) -> np.ndarray:
+        """The atoms that all rows share, in order. A family of counts lists none."""
+        return np.empty(0)
+
     def _atoms(self) -> np.ndarray:
-        """Where the atoms are, in order: (atoms, 1) or (atoms, rows)."""
-        return np.empty((0, 1))
+        """The atoms that matter to each row, in order: (atoms, 1) or (atoms, rows)."""
+        return self._fixed_atoms()[:, None]
+
+    def _curve(self) -> roots.Curve:
+        """The cdf and density as one function, for a search that calls it many times."""
+
+        def curve(y: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            part = self[rows]
+            return part._cdf(y), np.zeros(y.shape) if self._whole else part._height(y)
+
+        return curve
+
+    def _rough_quantile(self, level: np.ndarray) -> np.ndarray:
+        """A cheap, finite start for a search."""
+        return self._quantile(level)
 
     def _reported(self, level: np.ndarray) -> np.ndarray:
         return self._quantile(level)
@@ -233,7 +256,7 @@ class Distribution:
     def _distance_to(self, other: "Distribution") -> np.ndarray:
         """E|X − Y|. Accurate where `other` is no narrower than this distribution."""
         # Taking out the linear part leaves a bounded function, so heavy tails do no harm.
-        bounded = self._expect(lambda x: other._distance(x) - x, 97)
+        bounded = self._expect(lambda x: other._distance(x) - x, 49)
         return bounded + self._mean()
 
     def _crps(self, y: np.ndarray) -> np.ndarray:
@@ -285,9 +308,16 @@ class Unimodal(Distribution):
 def require(name: str, values: Array, domain: Domain) -> None:
     if not backend.is_numpy(values):
         return  # looking at a tensor's values would stall its device
+    values = np.asarray(values)
     outside = ~domain.contains(values)
     if outside.any():
         raise ValueError(f"{name} must be {domain.description}, but holds {values[outside][0]}.")
+
+
+def require_shares(name: str, values: Array) -> None:
+    require(name, values, Domain("at least 0", lambda x: x >= 0))
+    near_one = Domain("1", lambda x: np.abs(x - 1) < 1e-4)
+    require(f"Each row's total of {name}", backend.of(values).sum(values), near_one)
 
 
 def _probabilities(name: str, level: Array) -> np.ndarray:

@@ -1,7 +1,7 @@
 """A distribution over buckets."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -9,7 +9,8 @@ import numpy as np
 
 from lossfit import backend
 from lossfit.backend import Array
-from lossfit.distributions.base import Distribution, Domain, require
+from lossfit.distributions import roots
+from lossfit.distributions.base import Distribution, require_shares
 from lossfit.distributions.binning import Binning
 
 
@@ -54,10 +55,8 @@ class Binned(Distribution):
         if model is None:
             if self.raw.shape[-1:] != (self._width,):
                 raise ValueError(f"Expected {self._width} probabilities in each row.")
-            require("probabilities", self.raw, Domain("at least 0", lambda x: x >= 0))
-            totals = backend.of(self.raw).sum(self.raw)[..., None]
-            require("Each row's total", totals, Domain("1", lambda x: np.abs(x - 1) < 1e-4))
-            self.raw = self.raw / totals
+            require_shares("probabilities", self.raw)
+            self.raw = self.raw / backend.of(self.raw).sum(self.raw)[..., None]
         self._memo: dict[str, Any] = {}  # shared with the chunks cut from this distribution
 
     @property
@@ -122,11 +121,26 @@ class Binned(Distribution):
         fraction = np.where(offset >= width, 1.0, np.maximum(offset / width, 0))
         return piece, pieces.bucket[piece], fraction
 
+    def _curve(self) -> roots.Curve:
+        pieces, count = self._pieces, len(self)
+        height = np.where(pieces.width > 0, pieces.share / pieces.width, 0.0)
+
+        def curve(y: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            piece, bucket, fraction = self._locate(y)
+            within = pieces.share_before[piece] + fraction * pieces.share[piece]
+            place = bucket * count + rows
+            chance = self._chances.take(place)
+            density = chance * (height[piece] * ((fraction > 0) & (fraction < 1)))
+            return self._below.take(place) + chance * within, density
+
+        return curve
+
     def _cdf(self, y: np.ndarray) -> np.ndarray:
-        piece, bucket, fraction = self._locate(y)
-        within = self._pieces.share_before[piece] + fraction * self._pieces.share[piece]
-        below = self._of_bucket(self._below, bucket)
-        return np.minimum(below + self._of_bucket(self._chances, bucket) * within, 1)
+        return np.minimum(self._curve()(y, np.arange(len(self)))[0], 1)
+
+    def _mass(self, y: np.ndarray) -> np.ndarray:
+        bucket = self._bins.bucket_of(y)
+        return self._of_bucket(self._chances, bucket) * self._bins.is_atom(y, bucket)
 
     def _sf(self, y: np.ndarray) -> np.ndarray:
         piece, bucket, fraction = self._locate(y)
@@ -138,7 +152,7 @@ class Binned(Distribution):
         pieces, last = self._pieces, len(self._chances) - 1
         bucket = np.zeros(np.broadcast_shapes(level.shape, self.shape), dtype=np.intp)
         # A level that rounding puts a hair past an atom still belongs to it.
-        reached = np.maximum(level * (1 - 1e-14), 1e-300)
+        reached = np.maximum(level * (1 - roots.ROUNDING), 1e-300)
         for bit in reversed(range(last.bit_length())):
             further = np.minimum(bucket + (1 << bit), last)
             bucket += (further - bucket) * (self._of_bucket(self._below, further) < reached)
@@ -197,8 +211,8 @@ class Binned(Distribution):
         in_bucket = np.add.reduceat(pieces.share[:, None] * in_piece, first)
         return (self._chances * in_bucket).sum(axis=0)
 
-    def _atoms(self) -> np.ndarray:
-        return self._bins.low[self._bins.low == self._bins.high, None]
+    def _fixed_atoms(self) -> np.ndarray:
+        return self._bins.low[self._bins.low == self._bins.high]
 
     def _grid(self) -> np.ndarray | None:
         bins, pieces = self._bins, self._pieces
@@ -221,6 +235,28 @@ class Binned(Distribution):
         for cached in ("_chances", "_below", "_shortfall"):
             mapped.__dict__.pop(cached, None)
         return mapped
+
+
+def merge_alike(
+    weighted: Sequence[tuple[np.ndarray, Distribution]],
+) -> list[tuple[np.ndarray, Distribution]]:
+    """Weighted distributions, with those over one binning made into one."""
+    merged: list[tuple[np.ndarray, Distribution]] = []
+    for weight, part in weighted:
+        for k, (earlier_weight, earlier) in enumerate(merged):
+            if not (isinstance(part, Binned) and isinstance(earlier, Binned)):
+                continue
+            if all(map(np.array_equal, part._bins, earlier._bins)):
+                total = earlier_weight + weight
+                share = np.where(total > 0, weight / total, 0.5)
+                chances = (1 - share) * earlier._chances + share * part._chances
+                both = Binned(part.binning, chances.T, model=_Given())
+                both._memo, both._ripple = part._memo, part._ripple
+                merged[k] = total, both
+                break
+        else:
+            merged.append((weight, part))
+    return merged
 
 
 def _earlier(values: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from scipy import special
 
 from lossfit import backend
 from lossfit.backend import Array
-from lossfit.distributions import stirling
+from lossfit.distributions import roots, stirling
 from lossfit.distributions.base import POSITIVE, Terms, Unimodal
 
 
@@ -58,13 +58,30 @@ class Gamma(Unimodal):
     def _quantile(self, level: np.ndarray) -> np.ndarray:
         return special.gammaincinv(self.concentration, level) * (self.mu / self.concentration)
 
+    def _rough_quantile(self, level: np.ndarray) -> np.ndarray:
+        k = self.concentration
+        root = 1 - 1 / (9 * k) + special.ndtri(level) / (3 * np.sqrt(k))  # Wilson and Hilferty
+        near_zero = np.exp((np.log(level) + special.gammaln(k + 1)) / k) / k
+        return self.mu * np.maximum(root * root * root, near_zero)
+
+    def _curve(self) -> roots.Curve:
+        rate, log_gamma = self.concentration / self.mu, special.gammaln(self.concentration)
+
+        def curve(y: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            k, x = self.concentration[rows], np.maximum(y, 0) * rate[rows]
+            density = np.exp(k * np.log(x) - x - log_gamma[rows]) / y
+            return special.gammainc(k, x), np.fmax(density, 0)
+
+        return curve
+
     def _distance(self, y: np.ndarray) -> np.ndarray:
         k, x = self.concentration, self._standard(y)
         edge = np.exp(k * np.log(x) - x - special.gammaln(k + 1))
         return (y - self.mu) * (2 * special.gammainc(k, x) - 1) + 2 * self.mu * edge
 
     def _spread(self) -> np.ndarray:
-        return 2 * self.mu / (self.concentration * special.beta(0.5, self.concentration))
+        k = self.concentration
+        return 2 / math.sqrt(math.pi) * self.mu * stirling.half_step(k) / k
 
     def _sample(self, rng: np.random.Generator, size: int) -> np.ndarray:
         return rng.gamma(self.concentration, self.mu / self.concentration, (size, len(self)))

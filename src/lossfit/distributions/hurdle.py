@@ -9,7 +9,7 @@ import numpy as np
 
 from lossfit import backend
 from lossfit.backend import Array
-from lossfit.distributions import chunks, peaks
+from lossfit.distributions import chunks, peaks, roots
 from lossfit.distributions.base import LOGIT, Distribution, Domain, Terms, require
 from lossfit.distributions.normal import Normal
 
@@ -23,6 +23,7 @@ class Hurdle(Distribution):
     """
 
     _mode_width = peaks.CELLS
+    _is_composite = True
 
     def __init__(
         self,
@@ -42,16 +43,18 @@ class Hurdle(Distribution):
                 with np.errstate(divide="ignore"):
                     given = backend.of(given).log(1 - given) - backend.of(given).log(given)
             require("logit", given, LOGIT)
-            if amount._whole:
-                raise ValueError("Hurdle takes a continuous amount, not a distribution of counts.")
+            if amount._whole or hasattr(amount, "period"):
+                raise ValueError("Hurdle takes a continuous amount, not counts or angles.")
+            if at in amount._fixed_atoms():
+                raise ValueError(f"The amount already has an atom at {at}; use a Mixture.")
             logit = given
             amount = amount._broadcast(tuple(logit.shape))._map(lambda x: backend.like(x, logit))
-        self.amount, self.logit, self.at = amount, logit, at
+        self.amount, self.logit, self.at = amount, logit, float(at)
         self._width, self._ripple = amount._width, amount._ripple
 
     @property
     def params(self) -> dict[str, Any]:
-        name = {0: "prob_zero", 1: "prob_one"}.get(int(self.at), "prob_atom")
+        name = {0.0: "prob_zero", 1.0: "prob_one"}.get(self.at, "prob_atom")
         return {name: self._stays(), **self.amount.params}
 
     def terms(self, y: Array) -> Terms:
@@ -89,8 +92,14 @@ class Hurdle(Distribution):
     def _is_atom(self, y: Array) -> Array:
         return (y == self.at) | self.amount._is_atom(y)
 
-    def _atoms(self) -> np.ndarray:
-        return np.union1d(self.amount._atoms(), [self.at])[:, None]
+    def _fixed_atoms(self) -> np.ndarray:
+        return np.union1d(self.amount._fixed_atoms(), [self.at])
+
+    def _mass(self, y: np.ndarray) -> np.ndarray:
+        return self._blend(y == self.at, self.amount._mass(y))
+
+    def _height(self, y: np.ndarray) -> np.ndarray:
+        return self._crosses() * self.amount._height(y)
 
     def _log_prob(self, y: Array) -> Array:
         xp = backend.of(y)
@@ -110,15 +119,34 @@ class Hurdle(Distribution):
     def _sf(self, y: np.ndarray) -> np.ndarray:
         return np.minimum(self._blend(y < self.at, self.amount._sf(y)), 1)
 
+    def _curve(self) -> roots.Curve:
+        crosses, stays, amount = self._crosses(), self._stays(), self.amount._curve()
+
+        def curve(y: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            share, (cdf, density) = crosses[rows], amount(y, rows)
+            return share * cdf + stays[rows] * (y >= self.at), share * density
+
+        return curve
+
     def _quantile(self, level: np.ndarray) -> np.ndarray:
+        return self._invert(level, lambda amount, inner: amount._quantile(inner))
+
+    def _rough_quantile(self, level: np.ndarray) -> np.ndarray:
+        return self._invert(level, lambda amount, inner: amount._rough_quantile(inner))
+
+    def _invert(
+        self, level: np.ndarray, quantile: Callable[[Distribution, np.ndarray], np.ndarray]
+    ) -> np.ndarray:
         crosses, stays = self._crosses(), self._stays()
-        below = crosses * self.amount._cdf(np.asarray(self.at, dtype=float))
+        below = crosses * self.amount._cdf(np.full(len(self), self.at))
         inner = np.where(level < below, level, level - stays) / crosses
-        drawn = (level < below) | (level > below + stays) | ((level == 1) & (below < crosses))
+        inner = np.where(level == 1, 1.0, inner)
+        drawn = (level < below) | (level * (1 - roots.ROUNDING) > below + stays)
+        drawn |= ((level == 1) & (below < crosses)) | (stays == 0)
         # The amount's quantile can be costly, so it is taken only where it is the answer.
         found = np.full(drawn.shape, self.at, dtype=float)
         rows = np.nonzero(drawn)[-1]
-        found[drawn] = self.amount[rows]._quantile(np.clip(inner[drawn], 0, 1))
+        found[drawn] = quantile(self.amount[rows], np.clip(inner[drawn], 0, 1))
         return found
 
     def _expect(self, function: Callable[[np.ndarray], np.ndarray], nodes: int) -> np.ndarray:
@@ -130,7 +158,7 @@ class Hurdle(Distribution):
         return self._blend(np.abs(y - self.at), self.amount._distance(y))
 
     def _spread(self) -> np.ndarray:
-        across = self.amount._distance(np.asarray(self.at, dtype=float))
+        across = self.amount._distance(np.full(len(self), self.at))
         return self._crosses() * self._blend(2 * across, self.amount._spread())
 
     def _distance_to(self, other: Distribution) -> np.ndarray:
@@ -155,13 +183,15 @@ class Hurdle(Distribution):
 
 def distance_between(first: Distribution, second: Distribution) -> np.ndarray:
     """E|X − Y|, with the quadrature run over whichever of the two is narrower in each row."""
-    if isinstance(second, Hurdle):
+    if second._is_composite:
         return second._distance_to(first)
-    if isinstance(first, Hurdle) or (isinstance(first, Normal) and isinstance(second, Normal)):
+    if first._is_composite or (isinstance(first, Normal) and isinstance(second, Normal)):
         return first._distance_to(second)
-    narrower = first._spread() <= second._spread()
+    narrower = first._coarseness * first._spread() <= second._coarseness * second._spread()
     distance = np.full(len(first), math.nan)
     for rows, inner, outer in [(narrower, first, second), (~narrower, second, first)]:
+        if rows.all():
+            return inner._distance_to(outer)
         if rows.any():
             distance[rows] = inner[rows]._distance_to(outer[rows])
     return distance

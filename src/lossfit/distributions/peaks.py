@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 CELLS = 400
+TAIL = 1e-9  # the chance that a grid may leave out at each end
 SMOOTH = 0.01  # the ripple of a density that has no sampling noise
 
 
