@@ -167,6 +167,12 @@ def test_ziln_mean_follows_the_formula_and_cannot_explode():
     assert y.mean() < heads.ZILN().fitted(y).predict(np.array([0, 0, 14.0])) < y.max()
 
 
+def test_rounding_noise_in_place_of_zeros_does_not_explode_zilns_mean():
+    y = labels_for(heads.ZILN(), 2000)
+    y[:100] = 1e-15
+    assert constant(heads.ZILN().fitted(y)) < np.e * y.max()
+
+
 @pytest.mark.parametrize("name", ["ziln", "zi_gamma"])
 def test_a_zero_label_leaves_the_amount_alone(name):
     raw = torch.tensor([special.logit(0.25), 0.3, -0.2], requires_grad=True)

@@ -20,7 +20,7 @@ class Support(NamedTuple):
 REAL = Support("finite", np.isfinite)
 NON_NEGATIVE = Support("zero or positive", lambda y: y >= 0)
 POSITIVE = Support("positive", lambda y: y > 0)
-COUNT = Support("whole and not negative", lambda y: (y >= 0) & (y == np.floor(y)))
+COUNT = Support("whole numbers from 0 to 1e15", lambda y: y == np.clip(np.floor(y), 0, 1e15))
 SHARE = Support("between 0 and 1", lambda y: (y >= 0) & (y <= 1))
 
 

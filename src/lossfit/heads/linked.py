@@ -67,10 +67,9 @@ def log_scale(scale: float, z: np.ndarray) -> Output:
 
 def log_mean(mean: float, z: np.ndarray, unit: float = 1) -> Output:
     """An output for the mean of non-negative labels: it stays within reach of the largest."""
-    centre = math.log(mean or 1e-12)
+    centre, high = (math.log(max(x, math.exp(LOWEST_LOG_MEAN))) for x in (mean, z.max()))
     smallest = math.log(z[z > 0].min()) if mean else centre
-    low = min(max(min(centre - 9, smallest), LOWEST_LOG_MEAN), centre)
-    return Output(centre, unit, low, math.log(z.max() or 1e-12))
+    return Output(centre, unit, max(min(centre - 9, smallest), LOWEST_LOG_MEAN), high)
 
 
 def mean_and_std(y: np.ndarray, weight: np.ndarray) -> tuple[float, float]:

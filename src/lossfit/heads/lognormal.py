@@ -23,12 +23,14 @@ class LogNormal(Positive):
 
     def fit_outputs(self, z: np.ndarray, weight: np.ndarray) -> list[Output]:
         log_z = np.log(z)
-        sigma = max(weighted.std(log_z, weight), 1e-5)
+        mu, spread = weighted.mean(log_z, weight), max(weighted.std(log_z, weight), 1e-5)
+        # A few labels near zero widen σ, and would carry the mean far beyond the largest label.
+        sigma = min(spread, math.sqrt(2 * (log_z.max() - mu + 1)))
         centre = _before_softplus(sigma)
         # The mean grows as exp(σ²/2), so σ may add no more than a small factor to it.
         widest = _before_softplus(min(math.sqrt(sigma**2 + 2), 4 * sigma))
         return [
-            Output(weighted.mean(log_z, weight), sigma, log_z.min(), log_z.max()),
+            Output(mu, sigma, log_z.min(), log_z.max()),
             Output(centre, 1, min(centre, 0) + math.log(NARROWEST), max(centre, widest - 0.5)),
         ]
 

@@ -50,6 +50,12 @@ class Mixture(Parametric):
     def output_links(self) -> Sequence[Link]:
         return [IDENTITY] * self.k + list(self.component.links) * self.k
 
+    def fit_units(self, y: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
+        # On a line the units come from the bulk, so that a wild label only takes a component.
+        if "shift" in self.invariances:
+            return super().fit_units(y, weight)
+        return self.component.fit_units(y, weight)
+
     def tamed(self, z: Array) -> Array:
         return self.component.tamed(z)
 

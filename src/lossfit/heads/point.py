@@ -79,7 +79,8 @@ class Huber(Linked):
 
     def fit_constants(self, y: np.ndarray, weight: np.ndarray) -> Constants:
         shift, scale = self.fit_units(y, weight)
-        z, delta = (y - shift) / scale, 2.0 if self.delta is None else self.delta / scale
+        z = (y - shift) / scale
+        delta = 2.0 if self.delta is None else min(max(self.delta / scale, 1e-20), 1e30)
 
         def pull(centre: float) -> float:
             return weight @ np.clip(z - centre, -delta, delta)
