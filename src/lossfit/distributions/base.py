@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Callable
 from dataclasses import InitVar, dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy import special
 
 from lossfit import backend
 from lossfit.backend import Array
-from lossfit.distributions import chunks, peaks, roots
+from lossfit.distributions import chunks, peaks, profile, roots
 
 
 class Terms(NamedTuple):
@@ -110,7 +111,12 @@ class Distribution:
 
     def crps(self, y: Array) -> Array:
         """The continuous ranked probability score, E|X − y| − E|X − X′|/2. Lower is better."""
-        return chunks.by_rows(self, lambda part, y: part._crps(y), y, width=self._crps_width)
+
+        def score(part: Distribution, y: np.ndarray) -> np.ndarray:
+            found, infinite = part._crps(y), np.isinf(y)
+            return np.where(infinite, np.inf, found) if infinite.any() else found
+
+        return chunks.by_rows(self, score, y, width=self._crps_width)
 
     def quantile(self, level: Array) -> Array:
         """Shape (rows,) for one level, (rows, levels) for a list of them."""
@@ -129,8 +135,9 @@ class Distribution:
         """The likeliest outcome: the first of `modes`."""
         return chunks.by_rows(self, lambda part: part._mode(), width=self._mode_width)
 
-    def modes(self, min_mass: float = 0.02) -> Array:
+    def modes(self, min_mass: float = peaks.MIN_MASS) -> Array:
         """Every peak with at least `min_mass` of probability: (rows, peaks), padded with NaN."""
+        _probabilities("min_mass", min_mass)
         return chunks.by_rows(self, lambda part: part._modes(min_mass), width=peaks.CELLS)
 
     def highest_density(self, coverage: float = 0.9) -> Array:
@@ -144,6 +151,8 @@ class Distribution:
 
     def sample(self, size: int = 1, random_state: Any = None) -> Array:
         """Random outcomes: (rows, size)."""
+        if not isinstance(size, int | np.integer) or size < 0:
+            raise ValueError(f"size must be a whole number of draws for each row; got {size!r}.")
         rng = np.random.default_rng(random_state)
         return chunks.by_rows(self, lambda part: part._sample(rng, size), width=size)
 
@@ -182,7 +191,7 @@ class Distribution:
     _crps_width = 1
     _mode_width = 1
     _whole = False  # has an atom at every whole number
-    _ripple = 0.01  # a dip smaller than this share of the density does not part two peaks
+    _ripple = profile.SMOOTH  # a dip smaller than this share of the density parts no peaks
     _is_composite = False  # finds `_distance_to` from those of its parts
     _coarseness = 1.0  # the spacing of `_expect`'s nodes beside `_spread`, relative to a normal's
     _interior = 0.5  # a label in the support, to stand in for those outside it
@@ -267,10 +276,12 @@ class Distribution:
 
     def _grid(self) -> np.ndarray | None:
         """Edges of cells that cover the density, (cells + 1, rows); None if all is in atoms."""
-        return self._at_score(np.linspace(-6, 6, peaks.CELLS + 1)[:, None])
+        first, last = self._at_score(np.array([[-6.0], [6.0]]))
+        inner = self._rough_quantile(special.ndtr(np.linspace(-6, 6, peaks.CELLS + 1)[1:-1, None]))
+        return np.concatenate([[first], np.clip(inner, first, last), [last]])
 
     def _mode(self) -> np.ndarray:
-        return self._modes(0.02)[0]
+        return self._modes(peaks.MIN_MASS)[0]
 
     def _modes(self, min_mass: float) -> np.ndarray:
         return peaks.modes(self, min_mass)
@@ -284,9 +295,17 @@ class Distribution:
         """An array with one entry for each row."""
         return getattr(self, next(iter(self.parameters)))
 
+    def _copy(self) -> Self:
+        """A shallow copy, without what was cached for these rows."""
+        copied = copy.copy(self)
+        for name in vars(self):
+            if isinstance(getattr(type(self), name, None), cached_property):
+                delattr(copied, name)
+        return copied
+
     def _map(self, function: Callable[[Array], Array]) -> Self:
         """A copy with `function` applied to each array whose leading axes are the rows."""
-        mapped = copy.copy(self)
+        mapped = self._copy()
         for name in self.parameters:
             setattr(mapped, name, function(getattr(self, name)))
         return mapped

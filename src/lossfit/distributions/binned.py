@@ -1,6 +1,5 @@
 """A distribution over buckets."""
 
-import copy
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, Self
@@ -9,9 +8,12 @@ import numpy as np
 
 from lossfit import backend
 from lossfit.backend import Array
-from lossfit.distributions import roots
+from lossfit.distributions import profile, roots
 from lossfit.distributions.base import Distribution, require_shares
 from lossfit.distributions.binning import Binning
+from lossfit.distributions.lookup import Lookup
+
+_FEW_PIECES = 64  # up to this many, a quadrature can afford several nodes in each
 
 
 class BucketModel(Protocol):
@@ -40,12 +42,14 @@ class _Pieces(NamedTuple):
     share_before: np.ndarray
     share_after: np.ndarray
     excess_before: np.ndarray  # E[X − the bucket's mean; X is in an earlier piece]
+    by_value: Lookup
+    by_share: Lookup  # takes twice the bucket, plus a share of it
 
 
 class Binned(Distribution):
     """`probabilities` of shape (rows, buckets) over a `Binning`, or over a list of edges."""
 
-    _ripple = 0.5  # bucket widths come from a sample, so their densities are noisy
+    _coarseness = 0.2
 
     def __init__(self, binning: Any, probabilities: Array, *, model: BucketModel | None = None):
         self.binning = binning if isinstance(binning, Binning) else Binning.uniform(binning)
@@ -57,6 +61,8 @@ class Binned(Distribution):
                 raise ValueError(f"Expected {self._width} probabilities in each row.")
             require_shares("probabilities", self.raw)
             self.raw = self.raw / backend.of(self.raw).sum(self.raw)[..., None]
+        if isinstance(binning, Binning):
+            self._ripple = profile.NOISY
         self._memo: dict[str, Any] = {}  # shared with the chunks cut from this distribution
 
     @property
@@ -96,8 +102,9 @@ class Binned(Distribution):
             excess = share * (bins.piece_low - bins.value[bucket] + width / 2)
             after = _earlier_in_group(share[::-1], -bucket[::-1])[::-1]
             before, excess = _earlier_in_group(share, bucket), _earlier_in_group(excess, bucket)
+            lookups = Lookup(bins.piece_low), Lookup(2 * bucket + before, even=True)
             self._memo["pieces"] = _Pieces(
-                bins.piece_low, width, share, bucket, before, after, excess
+                bins.piece_low, width, share, bucket, before, after, excess, *lookups
             )
         return self._memo["pieces"]
 
@@ -116,7 +123,7 @@ class Binned(Distribution):
     def _locate(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each label's piece, its bucket, and the fraction of the piece at or below the label."""
         pieces = self._pieces
-        piece = np.maximum(np.searchsorted(pieces.low, y, side="right") - 1, 0)
+        piece = pieces.by_value(y)
         offset, width = y - pieces.low[piece], pieces.width[piece]
         fraction = np.where(offset >= width, 1.0, np.maximum(offset / width, 0))
         return piece, pieces.bucket[piece], fraction
@@ -157,11 +164,8 @@ class Binned(Distribution):
             further = np.minimum(bucket + (1 << bit), last)
             bucket += (further - bucket) * (self._of_bucket(self._below, further) < reached)
         within = level - self._of_bucket(self._below, bucket)
-        within = np.clip(np.nan_to_num(within / self._of_bucket(self._chances, bucket)), 0, 1)
-        piece = np.searchsorted(
-            2 * pieces.bucket + pieces.share_before, 2 * bucket + within, "right"
-        )
-        piece -= 1
+        within = np.minimum(np.fmax(within / self._of_bucket(self._chances, bucket), 0), 1)
+        piece = pieces.by_share(2 * bucket + within)
         fraction = np.clip((within - pieces.share_before[piece]) / pieces.share[piece], 0, 1)
         return pieces.low[piece] + pieces.width[piece] * fraction
 
@@ -211,6 +215,15 @@ class Binned(Distribution):
         in_bucket = np.add.reduceat(pieces.share[:, None] * in_piece, first)
         return (self._chances * in_bucket).sum(axis=0)
 
+    def _distance_to(self, other: Distribution) -> np.ndarray:
+        if len(self._pieces.low) <= _FEW_PIECES:
+            return self._expect(other._distance, 49)
+        if "nodes" not in self._memo:
+            self._memo["nodes"] = self._bins.nodes()
+        outcomes, share, bucket = self._memo["nodes"]
+        weight = share[:, None] * self._chances[bucket]
+        return (weight * other._distance(outcomes[:, None])).sum(axis=0)
+
     def _fixed_atoms(self) -> np.ndarray:
         return self._bins.low[self._bins.low == self._bins.high]
 
@@ -226,14 +239,29 @@ class Binned(Distribution):
         ]
         return np.unique(np.concatenate([bins.low, bins.high, body]))[:, None]
 
+    @cached_property
+    def _outline(self) -> tuple[np.ndarray, np.ndarray]:
+        """The grid's edges, and the density before, between and after them: (edges + 1, rows)."""
+        grid = self._grid()
+        if grid is None:
+            return np.empty(0), np.zeros((1, len(self)))
+        # Each cell's chance comes from the nearer tail, which keeps its digits.
+        below, above = self._cdf(grid), self._sf(grid)
+        mass = np.where(below[1:] < 0.5, np.diff(below, axis=0), -np.diff(above, axis=0))
+        mass -= self._mass(grid[1:])
+        heights = np.where(mass > 1e-15, mass / np.diff(grid, axis=0), 0.0)
+        return grid[:, 0], np.pad(heights, [(1, 1), (0, 0)])
+
+    def _height(self, y: np.ndarray) -> np.ndarray:
+        edges, heights = self._outline
+        return self._of_bucket(heights, np.searchsorted(edges, y, side="right"))
+
     def _template(self) -> Array:
         return self.raw[..., 0]
 
     def _map(self, function: Callable[[Array], Array]) -> Self:
-        mapped = copy.copy(self)
+        mapped = self._copy()
         mapped.raw = function(self.raw)
-        for cached in ("_chances", "_below", "_shortfall"):
-            mapped.__dict__.pop(cached, None)
         return mapped
 
 

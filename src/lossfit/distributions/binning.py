@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from lossfit import backend
 from lossfit.backend import Array
@@ -54,6 +55,30 @@ class Binning(NamedTuple):
 
     def piece_bucket(self) -> np.ndarray:
         return self.bucket_of(self.piece_low + (self.piece_high - self.piece_low) / 2)
+
+    def nodes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A short quadrature for smooth functions: outcomes, their shares, and their buckets.
+
+        Each run of pieces becomes the two points that have its mean, variance and skewness.
+        """
+        bucket, share = self.piece_bucket(), self.piece_share
+        mass, width = share * self.mass[bucket], self.piece_high - self.piece_low
+        # Runs shorten towards the tails, where pieces lie far apart.
+        band = np.floor(4 * special.ndtri(np.clip(np.cumsum(mass) - mass / 2, 1e-9, 1 - 1e-9)))
+        starts = np.diff(bucket + band, prepend=-np.inf) > 0
+        run, total = np.cumsum(starts) - 1, np.add.reduceat(share, np.flatnonzero(starts))
+        weight, origin = share / total[run], self.piece_low[starts]
+        offset = self.piece_low - origin[run] + width / 2
+        mean = np.bincount(run, weight * offset)
+        offset -= mean[run]
+        variance = np.bincount(run, weight * (offset**2 + width**2 / 12))
+        third = np.bincount(run, weight * offset * (offset**2 + width**2 / 4))
+        lean = third / np.where(variance > 0, 2 * variance, 1)
+        reach = np.sqrt(variance + lean**2)
+        upper = 0.5 - lean / np.where(reach > 0, 2 * reach, 1)
+        outcomes = origin + mean + lean + np.array([-reach, reach])
+        shares = total * np.array([1 - upper, upper])
+        return outcomes.ravel(), shares.ravel(), np.tile(bucket[starts], 2)
 
     def to_numpy(self) -> "Binning":
         return Binning(*(backend.to_numpy(part) for part in self))

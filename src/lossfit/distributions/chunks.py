@@ -17,7 +17,7 @@ def joint_shape(rows: tuple[int, ...], labels: tuple[int, ...]) -> tuple[int, ..
     """The shape of a statistic of rows and labels. Never a cross of the two."""
     if labels == rows or labels == ():
         return rows
-    if math.prod(rows) == 1:
+    if math.prod(rows) == 1 and len(rows) <= len(labels):
         return labels
     raise ValueError(f"Expected one value, or one for each row {rows}, but got shape {labels}.")
 
@@ -27,7 +27,10 @@ def aligned(*values: Any) -> list[Array]:
     native = next((value for value in values if not backend.is_numpy(value)), None)
     template = np.empty(()) if native is None else backend.of(native).floating(native)
     arrays = [backend.like(value, template) for value in values]
-    shape = np.broadcast_shapes(*(tuple(array.shape) for array in arrays))
+    shapes = [tuple(array.shape) for array in arrays]
+    shape = max(shapes, key=lambda given: (math.prod(given) != 1, len(given)))
+    if any(given != shape and math.prod(given) != 1 for given in shapes):
+        raise ValueError(f"Each parameter needs one value, or one for each row; got {shapes}.")
     return [backend.of(template).broadcast_to(array, shape) for array in arrays]
 
 
@@ -43,7 +46,7 @@ def by_rows(
     shape = joint_shape(distribution.shape, arrays[0].shape) if arrays else distribution.shape
     rows = math.prod(shape)
     flat = distribution._broadcast(shape)._map(
-        lambda x: backend.to_numpy(x).reshape(rows, *x.shape[len(shape) :])
+        lambda x: backend.of(x).to_numpy(x).reshape(rows, *x.shape[len(shape) :])
     )
     arrays = [np.broadcast_to(y, shape).reshape(rows) for y in arrays]
     step = max(MIN_ROWS, FLOATS_PER_CHUNK // (width + flat._width))
@@ -52,7 +55,7 @@ def by_rows(
     with np.errstate(all="ignore"):
         for start in range(0, max(rows, 1), step):
             chunk = slice(start, start + step)
-            part = flat if rows <= step else flat[chunk]
+            part = (flat if rows <= step else flat[chunk])._map(backend.to_numpy)
             found = np.moveaxis(statistic(part, *(y[chunk] for y in arrays)), -1, 0)
             if start == 0:
                 result = np.empty((rows, *found.shape[1:]))

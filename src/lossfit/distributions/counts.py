@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -87,17 +88,21 @@ class Counts(Unimodal):
 
     # For peaks, a row that spans more counts than there are cells is treated as a density.
 
+    @cached_property
+    def _bulk(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._range(peaks.TAIL)
+
     def _atoms(self) -> np.ndarray:
-        first, span = self._range(peaks.TAIL)
+        first, span = self._bulk
         few = span < peaks.CELLS
         return np.where(few, first + np.arange(span[few].max(initial=0) + 1)[:, None], -1.0)
 
     def _grid(self) -> np.ndarray | None:
-        first, span = self._range(peaks.TAIL)
+        first, span = self._bulk
         return None if (span < peaks.CELLS).all() else first - 0.5 + _steps(span + 1, peaks.CELLS)
 
     def _height(self, y: np.ndarray) -> np.ndarray:
-        return self._mass(np.round(y)) * (self._range(peaks.TAIL)[1] >= peaks.CELLS)
+        return self._mass(np.round(y)) * (self._bulk[1] >= peaks.CELLS)
 
 
 def _count(y: np.ndarray) -> np.ndarray:

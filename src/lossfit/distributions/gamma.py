@@ -12,6 +12,8 @@ from lossfit.backend import Array
 from lossfit.distributions import roots, stirling
 from lossfit.distributions.base import POSITIVE, Terms, Unimodal
 
+_TERMS = 28
+
 
 @dataclass(eq=False, repr=False)
 class Gamma(Unimodal):
@@ -69,15 +71,14 @@ class Gamma(Unimodal):
 
         def curve(y: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             k, x = self.concentration[rows], np.maximum(y, 0) * rate[rows]
-            density = np.exp(k * np.log(x) - x - log_gamma[rows]) / y
-            return special.gammainc(k, x), np.fmax(density, 0)
+            front = np.exp(k * np.log(x) - x - log_gamma[rows])
+            return _lower_gamma(k, x, front), np.fmax(front / y, 0)
 
         return curve
 
     def _distance(self, y: np.ndarray) -> np.ndarray:
-        k, x = self.concentration, self._standard(y)
-        edge = np.exp(k * np.log(x) - x - special.gammaln(k + 1))
-        return (y - self.mu) * (2 * special.gammainc(k, x) - 1) + 2 * self.mu * edge
+        cdf, density = self._curve()(y, np.arange(len(self)))
+        return (y - self.mu) * (2 * cdf - 1) + 2 * self.mu / self.concentration * y * density
 
     def _spread(self) -> np.ndarray:
         k = self.concentration
@@ -85,3 +86,17 @@ class Gamma(Unimodal):
 
     def _sample(self, rng: np.random.Generator, size: int) -> np.ndarray:
         return rng.gamma(self.concentration, self.mu / self.concentration, (size, len(self)))
+
+
+def _lower_gamma(k: np.ndarray, x: np.ndarray, front: np.ndarray) -> np.ndarray:
+    """`special.gammainc`, given x^k exp(−x) / Γ(k). Faster where its series is short."""
+    term, step = front / k, np.array(k)
+    total = term.copy()
+    for _ in range(_TERMS):
+        step += 1
+        term *= x
+        term /= step
+        total += term
+    slow = np.flatnonzero(~((term <= 1e-12 * total) & (total < 0.999) & (x < step / 2)))
+    total.put(slow, special.gammainc(np.broadcast_to(k, x.shape).flat[slow], x.take(slow)))
+    return total

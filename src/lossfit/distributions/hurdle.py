@@ -1,6 +1,5 @@
 """An atom beside another distribution."""
 
-import copy
 import math
 from collections.abc import Callable
 from typing import Any, Self
@@ -10,7 +9,7 @@ import numpy as np
 from lossfit import backend
 from lossfit.backend import Array
 from lossfit.distributions import chunks, peaks, roots
-from lossfit.distributions.base import LOGIT, Distribution, Domain, Terms, require
+from lossfit.distributions.base import LOGIT, Distribution, Domain, Terms, Unimodal, require
 from lossfit.distributions.normal import Normal
 
 _CHANCE = Domain("between 0 and 1", lambda x: (x >= 0) & (x <= 1))
@@ -22,7 +21,6 @@ class Hurdle(Distribution):
     Instead of `prob_zero`, give `logit`: the log-odds of a draw from `amount`.
     """
 
-    _mode_width = peaks.CELLS
     _is_composite = True
 
     def __init__(
@@ -51,6 +49,7 @@ class Hurdle(Distribution):
             amount = amount._broadcast(tuple(logit.shape))._map(lambda x: backend.like(x, logit))
         self.amount, self.logit, self.at = amount, logit, float(at)
         self._width, self._ripple = amount._width, amount._ripple
+        self._mode_width = 1 if isinstance(amount, Unimodal) else peaks.CELLS
 
     @property
     def params(self) -> dict[str, Any]:
@@ -169,6 +168,19 @@ class Hurdle(Distribution):
         crossed = rng.random((size, len(self))) < self._crosses()
         return np.where(crossed, self.amount._sample(rng, size), self.at)
 
+    def _modes(self, min_mass: float) -> np.ndarray:
+        if not isinstance(self.amount, Unimodal):
+            return super()._modes(min_mass)
+        top, (first, third) = self.amount._mode(), self.amount._quantile(np.array([[0.25], [0.75]]))
+        reach = peaks.WINDOW * (third - first)
+        near_top = self._crosses() * (self.amount._cdf(top + reach) - self.amount._cdf(top - reach))
+        atom_leads = self._stays() >= near_top
+        found = np.where([atom_leads, ~atom_leads], self.at, top)
+        counts = np.where(atom_leads, self._crosses(), self._stays()) >= max(min_mass, 1e-300)
+        counts &= top != self.at
+        found[1, ~counts] = np.nan
+        return found if counts.any() else found[:1]
+
     def _grid(self) -> np.ndarray | None:
         return self.amount._grid()
 
@@ -176,7 +188,7 @@ class Hurdle(Distribution):
         return self.logit
 
     def _map(self, function: Callable[[Array], Array]) -> Self:
-        mapped = copy.copy(self)
+        mapped = self._copy()
         mapped.logit, mapped.amount = function(self.logit), self.amount._map(function)
         return mapped
 

@@ -1,6 +1,5 @@
 """A weighted mixture of distributions of any kinds."""
 
-import copy
 import functools
 import math
 import operator
@@ -26,6 +25,8 @@ class Mixture(Distribution):
 
     Instead of `weights`, give their `logits`. With neither, the components count equally.
     """
+
+    _is_composite = True
 
     def __new__(cls, components: Sequence[Distribution] = (), *_: Any, **__: Any) -> "Mixture":
         on_circle = isinstance(components, Sequence) and any(
@@ -190,8 +191,6 @@ class Mixture(Distribution):
             pairs += [_times(2 * weight * w, distance_between(part, p)) for w, p in self._parts[:k]]
         return _total(pairs)
 
-    _is_composite = True
-
     def _distance_to(self, other: Distribution) -> np.ndarray:
         return self._average(lambda part: distance_between(part, other))
 
@@ -221,10 +220,9 @@ class Mixture(Distribution):
         return self.logits[..., 0]
 
     def _map(self, function: Callable[[Array], Array]) -> Self:
-        mapped = copy.copy(self)
+        mapped = self._copy()
         mapped.logits = function(self.logits)
         mapped.components = tuple(part._map(function) for part in self.components)
-        mapped.__dict__.pop("_parts", None)
         return mapped
 
 

@@ -1,172 +1,201 @@
-"""Modes and highest-density sets of any distribution, from its atoms and a grid of cells.
+"""Modes and highest-density sets of any distribution, from its profile.
 
 Arrays here have the rows on their last axis.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from lossfit.distributions.profile import SMOOTH, Hills, Profile, at, density_below, hills, profile
+
 CELLS = 400
 TAIL = 1e-9  # the chance that a grid may leave out at each end
-SMOOTH = 0.01  # the ripple of a density that has no sampling noise
-
-
-class Profile(NamedTuple):
-    atoms: np.ndarray  # (atoms, rows), in order
-    atom_mass: np.ndarray
-    edges: np.ndarray  # (cells + 1, rows)
-    cumulative: np.ndarray  # the density's probability below each edge
-    mass: np.ndarray  # (cells, rows)
-    height: np.ndarray
-
-
-def profile(distribution: Any) -> Profile:
-    rows = len(distribution)
-    atoms = distribution._atoms()
-    atoms = np.broadcast_to(atoms, (len(atoms), rows))
-    atom_mass = distribution._mass(atoms) if len(atoms) else np.empty((0, rows))
-    edges = distribution._grid()
-    if edges is None:
-        edges = np.zeros((2, rows))
-    edges = np.broadcast_to(edges, (len(edges), rows))
-    cumulative = _density_below(distribution, atoms, atom_mass, edges)
-    mass, width = np.diff(cumulative, axis=0), np.diff(edges, axis=0)
-    mass = np.where(mass > 1e-12, mass, 0.0)  # smaller differences are rounding
-    height = np.where(width > 0, mass / width, np.nan)  # grids of a mixture's parts can coincide
-    return Profile(atoms, atom_mass, edges, cumulative, mass, height)
+WINDOW = 0.25  # interquartile ranges on each side of a top, whose chance an atom must beat
+MIN_MASS = 0.02  # a lighter hill is not a peak, unless the caller says so
 
 
 def modes(distribution: Any, min_mass: float) -> np.ndarray:
     """Peaks, likeliest first. Hills rank by density. An atom outranks a hill if it holds more
     than the density does around the hill's top, over half the density's interquartile range."""
     shape = profile(distribution)
-    cell, hill_mass = _hills(shape, distribution._ripple)
-    keep = hill_mass >= np.minimum(min_mass, hill_mass.max(axis=0, initial=0))
-    rank = np.where(keep & (hill_mass > 0), _at(shape.height, cell), -1.0)
-    order = np.argsort(-rank, axis=0, kind="stable")[: (rank >= 0).sum(axis=0).max(initial=1)]
-    cell, found = _at(cell, order), _at(rank, order) >= 0
-    tops = _tops(distribution, shape, cell)
+    found = hills(shape.height, shape.mass, distribution._ripple)
+    order, real = _ranked(at(shape.height, found.top), found.heavy(min_mass))
+    locate = _noisy_tops if distribution._ripple > SMOOTH else _smooth_tops
+    tops = locate(distribution, shape, found, order) if real.any() else np.zeros(order.shape)
     if not len(shape.atoms):
-        return np.where(found, tops, np.nan)
+        return np.where(real, tops, np.nan)
 
     first, third = (_density_quantile(shape, level) for level in (0.25, 0.75))
     low, high = (
-        _density_below(distribution, shape.atoms, shape.atom_mass, tops + side * (third - first))
-        for side in (-0.25, 0.25)
+        density_below(distribution, shape.atoms, shape.atom_mass, tops + side * (third - first))
+        for side in (-WINDOW, WINDOW)
     )
-    hill_score = np.minimum.accumulate(np.where(found, high - low, -1.0), axis=0)
-    mass, joined = shape.atom_mass, _adjacent(distribution, shape.atoms)
-    is_peak = np.diff(shape.atoms, axis=0, prepend=-np.inf) > 0
-    is_peak[1:] &= ~joined | (mass[1:] > mass[:-1])
-    is_peak[:-1] &= ~joined | (mass[:-1] >= mass[1:])
-    score = np.concatenate([np.where(is_peak, mass, -1.0), hill_score])
-    weight = np.concatenate([np.where(distribution._whole, 1.0, mass), _at(hill_mass, order)])
-    score = np.where((weight >= min_mass) | (score == score.max(axis=0)), score, -1.0)
-    order = np.argsort(-score, axis=0, kind="stable")[: (score >= 0).sum(axis=0).max(initial=1)]
-    return np.where(_at(score, order) >= 0, _at(np.concatenate([shape.atoms, tops]), order), np.nan)
+    hill_score = np.minimum.accumulate(np.where(real, high - low, -1.0), axis=0)
+    if distribution._whole:  # a hill of wide counts ranks as the count at its top
+        count = np.round(tops)
+        is_count = 2 * distribution._mass(count) > distribution._height(count)
+        tops = np.where(is_count, count, tops)
+        hill_score = np.where(is_count, distribution._mass(count), hill_score)
+    runs, step = _runs(distribution, shape), _step(distribution, shape)
+    for atom, mass in zip(shape.atoms, shape.atom_mass, strict=True):
+        real &= (np.abs(tops - atom) >= step) | (hill_score > mass)  # one peak, not two
+    score = np.concatenate([at(shape.atom_mass, runs.top), hill_score])
+    mass = np.concatenate([runs.mass, at(found.mass, order) * real])
+    best = np.where(mass > 0, score, -1.0).max(axis=0)
+    order, real = _ranked(score, (mass > 0) & ((mass >= min_mass) | (score == best)))
+    return np.where(real, at(np.concatenate([at(shape.atoms, runs.top), tops]), order), np.nan)
 
 
 def highest_density(distribution: Any, coverage: float) -> np.ndarray:
     """(intervals, 2, rows). Atoms come first, heaviest first; then cells, densest first."""
     shape = profile(distribution)
     n_atoms, n_cells = len(shape.atoms), len(shape.mass)
-    repeated = np.diff(shape.atoms, axis=0, prepend=-np.inf) == 0
-    mass = np.concatenate([np.where(repeated, 0.0, shape.atom_mass), shape.mass])
-    order = np.concatenate(
-        [np.argsort(-mass[:n_atoms], axis=0), n_atoms + np.argsort(-shape.height, axis=0)]
-    )
+    height = shape.height
+    if distribution._ripple > SMOOTH:
+        height = _falling_from_tops(height, hills(height, shape.mass, distribution._ripple))
+    height = _filled(height)  # so that a cell of no width parts no interval
+    heaviest, densest = (np.argsort(-x, axis=0, kind="stable") for x in (shape.atom_mass, height))
+    joined = np.diff(shape.atoms, axis=0) <= _step(distribution, shape)
+    joined &= (shape.atom_mass[:-1] > 0) & (shape.atom_mass[1:] > 0)
+    shape = _bridged(shape, joined)
+    order = np.concatenate([heaviest, n_atoms + densest])
+    mass = np.concatenate([shape.atom_mass, shape.mass])
     missing = np.empty_like(mass)  # how much is still wanted when each one's turn comes
-    sorted_mass = _at(mass, order)
+    sorted_mass = at(mass, order)
     np.put_along_axis(missing, order, coverage - sorted_mass.cumsum(axis=0) + sorted_mass, axis=0)
-    chosen = (missing > 1e-12) & (mass > 0)
+    chosen = (missing > 1e-12) & (np.concatenate([shape.atom_mass, height]) > 0)
 
-    low, high = shape.edges[:-1].copy(), shape.edges[1:].copy()
+    low, high = shape.edges[:-1], shape.edges[1:]
     partial = chosen[n_atoms:] & (missing[n_atoms:] < shape.mass)
-    cell = partial.argmax(axis=0)[None]
-    wanted = _at(missing[n_atoms:], cell)
-    # The last cell is cut so that the set holds just its coverage, and grows from the denser side.
-    around = np.pad(np.nan_to_num(shape.height), [(1, 1), (0, 0)])
-    from_left = _at(around, cell) >= _at(around, cell + 2)
-    wanted = np.where(from_left, wanted, _at(shape.mass, cell) - wanted)
-    cut = distribution._quantile(np.clip(distribution._cdf(_at(low, cell)) + wanted, 0, 1))
-    cut = np.clip(cut, _at(low, cell), _at(high, cell))
-    is_cut = partial & (np.arange(n_cells)[:, None] == cell)
-    low, high = np.where(is_cut & ~from_left, cut, low), np.where(is_cut & from_left, cut, high)
+    if partial.any():
+        # The last cell grows from its denser side until the set holds just its coverage.
+        cell = partial.argmax(axis=0)[None]
+        around = np.pad(height, [(1, 1), (0, 0)])
+        from_left = at(around, cell) >= at(around, cell + 2)
+        wanted = at(missing[n_atoms:], cell)
+        cut = _within(
+            distribution, shape, cell, np.where(from_left, wanted, at(shape.mass, cell) - wanted)
+        )
+        is_cut = partial & (np.arange(n_cells)[:, None] == cell)
+        low, high = np.where(is_cut & ~from_left, cut, low), np.where(is_cut & from_left, cut, high)
 
     reach = shape.atoms.copy()
-    if n_atoms:
-        joined = _adjacent(distribution, shape.atoms) & chosen[1:n_atoms]
-        reach[:-1] = np.where(joined, shape.atoms[1:], reach[:-1])
-    return _merged(np.concatenate([shape.atoms, low]), np.concatenate([reach, high]), chosen)
+    reach[:-1] = np.where(joined & chosen[:n_atoms][1:], shape.atoms[1:], reach[:-1])
+    ends = _merged(np.concatenate([shape.atoms, low]), np.concatenate([reach, high]), chosen)
+    if distribution._whole:  # the cells of wide counts end between two counts
+        ends = np.where(ends % 1 == 0.5, ends + np.array([[0.5], [-0.5]]), ends)
+    return ends
 
 
-def _at(values: np.ndarray, index: np.ndarray) -> np.ndarray:
-    return np.take_along_axis(values, index, axis=0)
+def _bridged(shape: Profile, joined: np.ndarray) -> Profile:
+    """An interval over two joined atoms takes in the density between: it goes with the lighter."""
+    atom_mass, mass = shape.atom_mass.copy(), shape.mass
+    for k in np.flatnonzero(joined.any(axis=1) & mass.any()):
+        between = (shape.edges[:-1] >= shape.atoms[k]) & (shape.edges[1:] <= shape.atoms[k + 1])
+        bridge = mass * (between & joined[k])
+        lighter = k + (shape.atom_mass[k + 1] <= shape.atom_mass[k])
+        atom_mass[lighter, np.arange(len(lighter))] += bridge.sum(axis=0)
+        mass = mass - bridge
+    return shape._replace(atom_mass=atom_mass, mass=mass)
 
 
-def _density_below(
-    distribution: Any, atoms: np.ndarray, atom_mass: np.ndarray, y: np.ndarray
-) -> np.ndarray:
-    below = distribution._cdf(y)
-    previous = np.full(atoms.shape[1:], -np.inf)
-    for atom, mass in zip(atoms, atom_mass, strict=True):
-        below = below - np.where((y >= atom) & (atom > previous), mass, 0.0)
-        previous = atom
-    return below
+def _ranked(score: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The kept entries' places from the highest score down, and which places are not padding."""
+    order = np.argsort(np.where(kept, -score, np.inf), axis=0, kind="stable")
+    order = order[: kept.sum(axis=0).max(initial=1)]
+    return order, at(kept, order)
 
 
 def _density_quantile(shape: Profile, level: float) -> np.ndarray:
-    cumulative = shape.mass.cumsum(axis=0)
+    cell, fraction = _share_reached(shape.mass, level)
+    low, high = at(shape.edges, cell), at(shape.edges, cell + 1)
+    return low + fraction * (high - low)
+
+
+def _share_reached(weight: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+    """The cell in which the running total of `weight` reaches this share, and how far into it."""
+    cumulative = weight.cumsum(axis=0)
     wanted = level * cumulative[-1]
     cell = (cumulative >= wanted).argmax(axis=0)[None]
-    overshoot = np.nan_to_num((_at(cumulative, cell) - wanted) / _at(shape.height, cell))
-    return _at(shape.edges, cell + 1) - overshoot
+    return cell, 1 - np.nan_to_num((at(cumulative, cell) - wanted) / at(weight, cell))
 
 
-def _adjacent(distribution: Any, atoms: np.ndarray) -> np.ndarray:
-    """Whether each atom and the next are neighbouring steps of a scale, as ratings are."""
-    gaps = np.diff(atoms, axis=0)
+def _within(distribution: Any, shape: Profile, cell: np.ndarray, mass: np.ndarray) -> np.ndarray:
+    """The value that has this much of a cell's probability below it."""
+    low, high = at(shape.edges, cell), at(shape.edges, cell + 1)
+    return np.clip(distribution._quantile(np.clip(distribution._cdf(low) + mass, 0, 1)), low, high)
+
+
+def _step(distribution: Any, shape: Profile) -> np.ndarray | float:
+    """Atoms this close are neighbouring steps of a scale, as counts and ratings are."""
     if distribution._whole:
-        return np.ones(gaps.shape, dtype=bool)
-    return (gaps <= 1.5 * gaps.min(axis=0, initial=np.inf)) & (len(atoms) > 2)
+        return 1.0
+    if len(shape.atoms) < 3:
+        return 0.0
+    # A few common prices among spread-out amounts make no scale.
+    lesser = shape.atom_mass.sum(axis=0) - shape.atom_mass.max(axis=0)
+    return 1.5 * np.diff(shape.atoms, axis=0).min(axis=0) * (lesser >= shape.mass.sum(axis=0))
 
 
-def _hills(shape: Profile, ripple: float) -> tuple[np.ndarray, np.ndarray]:
-    """The top cell and the mass of each hill. A hill ends at a dip that is more than a ripple."""
-    rows = np.arange(shape.mass.shape[1])
-    tops, masses = np.zeros(shape.mass.shape, dtype=int), np.zeros(shape.mass.shape)
-    hill, top, valley = np.zeros(len(rows), dtype=int), np.zeros(len(rows)), np.zeros(len(rows))
-    for cell, (height, mass) in enumerate(zip(shape.height, shape.mass, strict=True)):
-        starts = valley < (1 - ripple) * np.minimum(top, height)
-        hill += starts
-        higher = starts | (height > top)
-        top = np.where(higher, height, top)
-        valley = np.where(higher, height, np.fmin(valley, height))
-        tops[hill[higher], rows[higher]] = cell
-        masses[hill, rows] += mass
-    count = hill.max(initial=0) + 1
-    return tops[:count], masses[:count]
+def _runs(distribution: Any, shape: Profile) -> Hills:
+    """The hills that neighbouring atoms make. A lone atom is a hill of its own."""
+    gaps = np.diff(shape.atoms, axis=0, prepend=-np.inf)
+    height = np.where(gaps > 0, shape.atom_mass, np.nan)
+    ripple = distribution._ripple / (2 if len(gaps) <= 10 else 1)  # few levels are each well known
+    return hills(height, shape.atom_mass, ripple, gaps > _step(distribution, shape))
 
 
-def _tops(distribution: Any, shape: Profile, cell: np.ndarray) -> np.ndarray:
-    if distribution._ripple > SMOOTH:  # the density within a cell is noise: take its median
-        level = distribution._cdf(_at(shape.edges, cell)) + _at(shape.mass, cell) / 2
-        return distribution._quantile(np.clip(level, 0, 1))
-    low = _at(shape.edges, np.maximum(cell - 2, 0))
-    high = _at(shape.edges, np.minimum(cell + 3, len(shape.mass)))
+def _smooth_tops(distribution: Any, shape: Profile, found: Hills, order: np.ndarray) -> np.ndarray:
+    cell = at(found.top, order)
+    middle = (at(shape.edges, cell) + at(shape.edges, cell + 1)) / 2
+    low = at(shape.edges, np.maximum(cell - 2, 0))
+    high = at(shape.edges, np.minimum(cell + 3, len(shape.mass)))
     for _ in range(24):
-        middle, nudge = (low + high) / 2, (high - low) * 1e-2
-        rising = distribution._log_prob(middle + nudge) > distribution._log_prob(middle - nudge)
-        low, high = np.where(rising, middle - nudge, low), np.where(rising, high, middle + nudge)
-    return (low + high) / 2
+        top, nudge = (low + high) / 2, (high - low) * 1e-2
+        rising = distribution._height(top + nudge) > distribution._height(top - nudge)
+        low, high = np.where(rising, top - nudge, low), np.where(rising, high, top + nudge)
+    return np.where(distribution._height(top) > distribution._height(middle), top, middle)
+
+
+def _noisy_tops(distribution: Any, shape: Profile, found: Hills, order: np.ndarray) -> np.ndarray:
+    """The median of each hill's crown, which is steadier than its highest cell."""
+    cells, masses = [], []
+    for hill in order[:, None]:
+        relative = np.nan_to_num(shape.height / at(shape.height, at(found.top, hill)))
+        crown = np.where(found.number == hill, shape.mass * relative**8, 0.0)
+        cell, fraction = _share_reached(crown, 0.5)
+        cells.append(cell[0])
+        masses.append((fraction * at(shape.mass, cell))[0])
+    return _within(distribution, shape, np.array(cells), np.array(masses))
+
+
+def _falling_from_tops(height: np.ndarray, found: Hills) -> np.ndarray:
+    """The density lowered until it only falls away from its peaks: one interval for each."""
+    is_top = at(found.heavy(MIN_MASS), found.number)
+    is_top &= at(found.top, found.number) == np.arange(len(height))[:, None]
+    # A floor lets a set that needs the lesser hills reach them, across the gaps between.
+    floored = np.maximum(height, 1e-200)
+    lowered = np.zeros(height.shape)
+    for cells in (range(len(height)), reversed(range(len(height)))):
+        level = np.zeros(height.shape[1])
+        for cell in cells:
+            level = np.where(is_top[cell], height[cell], np.fmin(level * (1 - 1e-9), floored[cell]))
+            lowered[cell] = np.maximum(lowered[cell], level)
+    return np.where(height == 0, 0.0, lowered)
+
+
+def _filled(height: np.ndarray) -> np.ndarray:
+    """`height`, with each NaN replaced by the number before it."""
+    known = np.where(np.isnan(height), 0, np.arange(len(height))[:, None])
+    return np.nan_to_num(at(height, np.maximum.accumulate(known, axis=0)))
 
 
 def _merged(low: np.ndarray, high: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     """The union of the chosen intervals, as few disjoint ones."""
     order = np.argsort(np.where(chosen, low, np.inf), axis=0, kind="stable")
-    low, chosen = _at(low, order), _at(chosen, order)
-    high = np.maximum.accumulate(_at(high, order), axis=0)
+    low, chosen = at(low, order), at(chosen, order)
+    high = np.maximum.accumulate(at(high, order), axis=0)
     starts, ends = chosen.copy(), chosen.copy()
     starts[1:] &= low[1:] > high[:-1]
     ends[:-1] &= starts[1:] | ~chosen[1:]

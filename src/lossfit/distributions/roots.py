@@ -11,7 +11,7 @@ import numpy as np
 # (values, the row of each) -> (the cdf there, the density there)
 Curve: TypeAlias = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
-TOLERANCE = 1e-6  # of the smaller tail; one more Newton step then follows, which about squares it
+TOLERANCE = 1e-5  # of the smaller tail; one more Newton step then follows, which about squares it
 ROUNDING = 1e-14  # a level that rounding puts a hair past an atom still belongs to it
 _NEWTON_STEPS = 10  # after these, every other step is a bisection, which bounds the search
 _MAX_STEPS = _NEWTON_STEPS + 2 * 64

@@ -1,0 +1,1 @@
+"""Pictures and reports. Matplotlib is imported only when one is drawn."""
