@@ -15,7 +15,7 @@ from scipy import stats
 from lossfit import distributions, heads
 
 LEVELS = (np.arange(20) + 0.5) / 20
-SLOW_PEER_ROWS = 20  # SciPy finds von Mises quantiles one at a time
+SLOW_PEER_ROWS = 20  # SciPy finds von Mises quantiles one at a time; our time is then mostly set-up
 
 
 class Case(NamedTuple):

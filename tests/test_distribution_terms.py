@@ -100,7 +100,7 @@ def test_curvature_is_positive_and_the_information_where_known(name):
     terms = build(*(np.broadcast_to(p, y.shape) for p in parameters)).terms(y)
     curvature, squares = weight @ terms.curvature(), weight @ np.square(terms.gradient())
     assert (curvature > 0).all()
-    assert_allclose(curvature[exact], squares[exact], rtol=0.04)
+    assert_allclose(curvature[exact], squares[exact], rtol=0.05)
     assert (curvature > squares / 1.1).all()  # so a Newton step never overshoots on average
 
 

@@ -269,7 +269,10 @@ class Distribution:
         return bounded + self._mean()
 
     def _crps(self, y: np.ndarray) -> np.ndarray:
-        return np.maximum(self._distance(y) - 0.5 * self._spread(), 0)
+        score = self._distance(y)
+        score -= 0.5 * self._spread()
+        score[score < 0] = 0  # by rounding
+        return score
 
     def _sample(self, rng: np.random.Generator, size: int) -> np.ndarray:
         return self._reported(rng.random((size, len(self))))

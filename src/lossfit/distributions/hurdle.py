@@ -176,10 +176,10 @@ class Hurdle(Distribution):
         near_top = self._crosses() * (self.amount._cdf(top + reach) - self.amount._cdf(top - reach))
         atom_leads = self._stays() >= near_top
         found = np.where([atom_leads, ~atom_leads], self.at, top)
-        counts = np.where(atom_leads, self._crosses(), self._stays()) >= max(min_mass, 1e-300)
-        counts &= top != self.at
-        found[1, ~counts] = np.nan
-        return found if counts.any() else found[:1]
+        second: Array = np.where(atom_leads, self._crosses(), self._stays())
+        has_two = (second >= min_mass) & (second > 0) & (top != self.at)
+        found[1, ~has_two] = np.nan
+        return found if has_two.any() else found[:1]
 
     def _grid(self) -> np.ndarray | None:
         return self.amount._grid()

@@ -34,8 +34,11 @@ class Laplace(Symmetric):
         return 2 * self.scale**2
 
     def _distance(self, y: np.ndarray) -> np.ndarray:
-        gap = np.abs(y - self.loc)
-        return gap + self.scale * np.exp(-gap / self.scale)
+        below = np.copysign(y - self.loc, -1)
+        distance = np.exp(below / self.scale)
+        distance *= self.scale
+        distance -= below
+        return distance
 
     def _spread(self) -> np.ndarray:
         return 1.5 * self.scale

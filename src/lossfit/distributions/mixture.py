@@ -210,7 +210,12 @@ class Mixture(Distribution):
         return self._in_order([part._atoms() for _, part in self._parts])
 
     def _grid(self) -> np.ndarray | None:
-        grids = [grid for _, part in self._parts if (grid := part._grid()) is not None]
+        grids = []
+        for _, part in self._parts:
+            if (grid := part._grid()) is not None:
+                # Beside noisy buckets, a smooth part's fine cells would only be averaged away.
+                thinned = part._ripple < self._ripple and len(grid) == peaks.CELLS + 1
+                grids.append(grid[::8] if thinned else grid)
         return self._in_order(grids) if grids else None
 
     def _in_order(self, lists: Sequence[np.ndarray]) -> np.ndarray:
