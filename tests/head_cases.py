@@ -12,6 +12,7 @@ VARIANTS = [
     ("weighted_logistic", {"variant": "youtube"}),
     ("buckets", {"edges": "width", "n_buckets": 12}),
     ("buckets", {"edges": "log", "n_buckets": 12}),
+    ("buckets", {"edges": "tapered", "n_buckets": 12}),
     ("buckets", {"edges": EDGES}),
     ("buckets", {"atoms": (0.0,), "edges": "log", "n_buckets": 12}),
     ("buckets", {"within": "uniform", "n_buckets": 12}),

@@ -116,7 +116,7 @@ class Table:
         self.named = isinstance(frame, nw.DataFrame)
         self._data: Any = frame if self.named else _as_matrix(X)
         self.rows, width = self._data.shape
-        keys = self._data.columns if self.named else range(width)
+        keys: Any = self._data.columns if self.named else range(width)
         self._keys = {str(key) if self.named else f"x{key}": key for key in keys}
         self.names = list(self._keys)
         self.matrix = self._data if not self.named and self._data.dtype.kind in "biuf" else None
@@ -125,6 +125,12 @@ class Table:
                 f"Found {width} feature(s) (shape=({self.rows}, {width})) while a minimum of 1 is "
                 f"required. At most {MAX_COLUMNS:,} are taken."
             )
+
+    def filter(self, rows: np.ndarray) -> "Table":
+        """The rows of a mask."""
+        return Table(
+            self._data[np.flatnonzero(rows)].to_native() if self.named else self._data[rows]
+        )
 
     def column(self, name: str) -> Any:
         """A Narwhals series, or a NumPy array where Narwhals knows no type for the cells."""

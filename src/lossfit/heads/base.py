@@ -1,7 +1,7 @@
 """The head: labels and a model's raw outputs in; a loss, a prediction and a distribution out."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self, cast, dataclass_transform
 
@@ -12,6 +12,8 @@ from lossfit.backend import Array
 from lossfit.distributions import Distribution, Terms
 from lossfit.heads import labels, registry
 from lossfit.heads.numerical import numerical_terms
+
+SLOW = 3  # the cadence of an output that shapes a distribution rather than places it
 
 Constants = dict[str, Any]
 Target = tuple[Array, ...]  # labels as a head's formulas want them; each array has a row per label
@@ -32,6 +34,7 @@ class Head:
     invariances: ClassVar[tuple[str, ...]] = ()
     # The length of the circle that labels lie on. Not annotated, which would make it an option.
     period = cast("float | None", None)
+    order = cast("Sequence[Any] | None", None)  # the categories that labels name, lowest first
 
     # All that `fitted` learns, as arrays; empty in an unfitted head.
     constants: Mapping[str, Array] = field(default_factory=dict, kw_only=True)
@@ -45,6 +48,14 @@ class Head:
     @property
     def n_outputs(self) -> int:
         return 1
+
+    @property
+    def cadence(self) -> tuple[int, ...]:
+        """For each output, the rounds from one of a booster's trees to the next.
+
+        A spread that is learned as fast as its centre fits the noise in the centre's residuals.
+        """
+        return (1,) * self.n_outputs
 
     @property
     def is_fitted(self) -> bool:
@@ -62,7 +73,11 @@ class Head:
     def fitted(self, y: Any, sample_weight: Any = None, context: Any = None) -> Self:
         """A new head whose all-zero raw outputs give the best constant fit to these labels."""
         self._refuse(context)
-        y = self.as_numbers(y)
+        if (reader := self.for_labels(y)) is not self:
+            return reader.fitted(y, sample_weight)
+        return self.fitted_to_numbers(self.as_numbers(y), sample_weight)
+
+    def fitted_to_numbers(self, y: np.ndarray, sample_weight: Any) -> Self:
         if y.ndim != 1:  # labels of a network may have any shape
             y, sample_weight = y.ravel(), None if sample_weight is None else np.ravel(sample_weight)
         if not y.size:
@@ -164,6 +179,10 @@ class Head:
 
     def improved(self, raw: np.ndarray, target: Target, weight: np.ndarray) -> Self:
         """A head whose shared parameters fit these raw outputs better."""
+        return self
+
+    def for_labels(self, y: Any) -> Self:
+        """This head, with any option that the type of `y` settles."""
         return self
 
     def as_numbers(self, y: Any) -> np.ndarray:

@@ -56,6 +56,7 @@ class Beta(Parametric):
     name = "beta"
     support = labels.SHARE
     links: ClassVar = (IDENTITY, IDENTITY, *_Between.links)
+    n_placing = 3
     between: ClassVar[Parametric] = _Between()
 
     def standard(self, *parameters: Array) -> Distribution:

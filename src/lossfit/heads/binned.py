@@ -25,7 +25,7 @@ class Drift(NamedTuple):
 
 
 class BinnedHead(Head):
-    """`n_buckets` counts atoms too. `edges` is "mass", "width", "log" or a list of edges.
+    """`n_buckets` counts atoms too. `edges` is "mass", "tapered", "width", "log" or a list of edges.
     `atoms` is "auto" or a list of values. `within` is "labels" or "uniform"."""
 
     invariances: ClassVar = ("scale", "shift")
@@ -38,7 +38,7 @@ class BinnedHead(Head):
         require_range("n_buckets", self.n_buckets, 2, MAX_BUCKETS, whole=True)
         require_choice("within", self.within, ("labels", "uniform"))
         if isinstance(self.edges, str):
-            require_choice("edges", self.edges, ("mass", "width", "log"))
+            require_choice("edges", self.edges, ("mass", "tapered", "width", "log"))
         else:
             require_range("The number of edges", np.size(self.edges), 2, MAX_BUCKETS + 1)
             Binning.uniform(self.edges)

@@ -10,6 +10,9 @@ from lossfit.distributions.binning import Binning, pieces_with_mean, tail_pieces
 FEW_LEVELS = 10  # this many distinct values are levels, however seldom each is seen
 CELLS_PER_BUCKET = 8  # how finely the labels' distribution within a bucket is kept
 EMPTY_SHARE = 1e-3  # an empty bucket counts as at most this much of the lightest label
+BY_MASS = ("mass", "tapered")
+TAPER = 0.6  # the share of a tail that lies beyond its next cut
+MAX_TAPERS = 16
 
 
 class Tally:
@@ -59,7 +62,7 @@ def fit_binning(
     low, high = cuts[:-1], cuts[1:]
     cell_mass = np.bincount(cell, mass, len(low))
     seen = cell_mass > 0
-    kept = seen if isinstance(edges, str) and edges == "mass" else np.ones_like(seen)
+    kept = seen if isinstance(edges, str) and edges in BY_MASS else np.ones_like(seen)
     if uniform:
         pieces = [(low[kept], high[kept], np.maximum(cell_mass, tally.floor)[kept])]
     else:
@@ -101,15 +104,31 @@ def _edges(
     if not isinstance(edges, str):
         given = np.asarray(edges, dtype=float)
         return given[1:-1], min(first, given[0]), max(last, given[-1])
-    if edges == "mass":
+    if edges in BY_MASS:
         count = min(count, max((~tally.is_atom).sum() // 2, 2))
-        return tally.midpoints(tally.equal_mass_gaps(count)), first, last
+        gaps = tally.equal_mass_gaps(count)
+        if edges == "tapered" and count > 4:
+            gaps = np.concatenate([gaps, _tapering_gaps(tally, gaps, count)])
+        return tally.midpoints(gaps), first, last
     # The nudge keeps labels on a round grid off the edges, where rounding would decide their side.
     steps = np.arange(1, count) / count - weighted.ROUNDING
     if edges == "width" or last == 0:
         return first + (last - first) * steps, first, last
     smallest = tally.values[tally.values > 0][0]
     return smallest * (last / smallest) ** steps, first, last
+
+
+def _tapering_gaps(tally: Tally, gaps: np.ndarray, count: int) -> np.ndarray:
+    """Further cuts in the outer buckets, for as long as they make buckets of some width."""
+    values, cumulative = tally.values, np.cumsum(tally.spread_out)
+    usual = (values[gaps[-1]] - values[gaps[0]]) / count * (1 + 1e-6)
+    shares = TAPER ** np.arange(MAX_TAPERS + 1) / count
+    found = []
+    for levels in (shares, 1 - shares):
+        steps = np.searchsorted(cumulative, (levels - weighted.ROUNDING) * cumulative[-1])
+        beyond = np.minimum(steps + 1, len(values) - 1 - steps)[1:]
+        found.append(steps[1:][(beyond >= 3) & (np.abs(np.diff(values[steps])) > usual)])
+    return np.concatenate(found)
 
 
 def _fine_cuts(tally: Tally, bounds: np.ndarray) -> np.ndarray:

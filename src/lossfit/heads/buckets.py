@@ -9,7 +9,7 @@ from lossfit import backend
 from lossfit.backend import Array
 from lossfit.distributions import Binned, Binning, Terms
 from lossfit.heads import refinement
-from lossfit.heads.base import Constants, Target, require_choice, require_range
+from lossfit.heads.base import SLOW, Constants, Target, require_choice, require_range
 from lossfit.heads.binned import MAX_BUCKETS, BinnedHead
 from lossfit.heads.registry import register
 from lossfit.heads.smoothing import DEFAULT_WIDTHS, soft_targets
@@ -56,6 +56,12 @@ class Buckets(BinnedHead):
     def n_outputs(self) -> int:
         tilts = self.constants["tilt_basis"].shape[0] if "tilt_basis" in self.constants else 0
         return self._n_logits + tilts
+
+    @property
+    def cadence(self) -> tuple[int, ...]:
+        if "basis" not in self.constants:
+            return super().cadence
+        return tuple(min(output + 1, SLOW) for output in range(self.n_outputs))
 
     @property
     def _n_logits(self) -> int:

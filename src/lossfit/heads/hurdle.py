@@ -28,6 +28,7 @@ class ZeroInflated(Parametric):
 
     support = labels.NON_NEGATIVE
     invariances: ClassVar = ("scale",)
+    n_placing = 2
     amount: ClassVar[Parametric]
 
     @property

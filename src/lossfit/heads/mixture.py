@@ -50,6 +50,10 @@ class Mixture(Parametric):
     def output_links(self) -> Sequence[Link]:
         return [IDENTITY] * self.k + list(self.component.links) * self.k
 
+    @property
+    def cadence(self) -> tuple[int, ...]:
+        return (1,) * self.k + self.component.cadence * self.k
+
     def fit_units(self, y: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
         # On a line the units come from the bulk, so that a wild label only takes a component.
         if "shift" in self.invariances:

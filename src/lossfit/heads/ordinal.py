@@ -10,7 +10,7 @@ from lossfit import backend
 from lossfit.backend import Array
 from lossfit.distributions import Binning, Terms
 from lossfit.heads import labels
-from lossfit.heads.base import Constants, Target, require_choice
+from lossfit.heads.base import SLOW, Constants, Target, require_choice
 from lossfit.heads.binned import MAX_BUCKETS, BinnedHead
 from lossfit.heads.latent import LATENTS, Window
 from lossfit.heads.linked import levelled
@@ -30,6 +30,7 @@ class Ordinal(BinnedHead):
 
     name = "ordinal"
     n_buckets: int = 48
+    edges: str | Sequence[float] = "tapered"
     link: str = "logit"
     row_scale: bool = True
     order: Sequence[Any] | None = None
@@ -48,6 +49,10 @@ class Ordinal(BinnedHead):
         return 2 if self.row_scale else 1
 
     @property
+    def cadence(self) -> tuple[int, ...]:
+        return (1, SLOW)[: self.n_outputs]
+
+    @property
     def thresholds(self) -> np.ndarray:
         return self._thresholds(np.empty(0))
 
@@ -58,13 +63,9 @@ class Ordinal(BinnedHead):
         named = self.order is not None and backend.is_numpy(y)
         return super().beside(self.as_numbers(y) if named else y, raw)
 
-    def fitted(self, y: Any, sample_weight: Any = None, context: Any = None) -> Self:
+    def for_labels(self, y: Any) -> Self:
         order = None if self.order else labels.declared_order(y)
-        if order is not None:
-            return type(self)(**{**self.options(), "order": order}).fitted(
-                y, sample_weight, context
-            )
-        return super().fitted(y, sample_weight, context)
+        return self if order is None else type(self)(**{**self.options(), "order": order})
 
     def fit_binning(self, y: np.ndarray, weight: np.ndarray) -> Binning:
         if self.order is None:

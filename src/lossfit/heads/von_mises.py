@@ -29,6 +29,7 @@ class VonMises(Parametric):
 
     name = "von_mises"
     links: ClassVar = (*[IDENTITY._replace(unfitted=COORDINATE)] * 2, EXP)
+    n_placing = 2
     period: float = 360.0
 
     def __post_init__(self) -> None:

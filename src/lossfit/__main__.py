@@ -1,0 +1,3 @@
+from lossfit.cli import main
+
+main()

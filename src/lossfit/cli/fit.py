@@ -1,0 +1,64 @@
+"""`lossfit fit`."""
+
+from pathlib import Path
+from time import perf_counter
+from typing import Annotated
+
+from typer import Argument, Option
+
+from lossfit.cli import terminal
+
+
+def _column(help: str) -> object:
+    return Option(metavar="COL", help=help)
+
+
+def fit(
+    file: Annotated[Path, Argument(help="A CSV or Parquet table.")],
+    target: Annotated[str, _column("The column to predict.")],
+    save: Annotated[Path, Option(metavar="MODEL", help="Where to write the model.")],
+    head: Annotated[
+        str, Option(metavar="NAME", help="auto, or a head such as ziln, ordinal, buckets or mse.")
+    ] = "auto",
+    option: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="An option of the head. Repeatable.")
+    ] = None,
+    metric: Annotated[
+        str, Option(metavar="NAME", help="What auto optimises: crps, mse, deviance or gini.")
+    ] = "crps",
+    weight: Annotated[str | None, _column("Row weights. Not a feature.")] = None,
+    ignore: Annotated[list[str] | None, _column("Columns to leave out. Repeatable.")] = None,
+    time: Annotated[str | None, _column("Validate on the latest rows.")] = None,
+    group: Annotated[str | None, _column("Validate on whole groups. Not a feature.")] = None,
+    angle_period: Annotated[
+        float | None, Option(metavar="N", help="The target is an angle: 360 for degrees.")
+    ] = None,
+    order: Annotated[
+        list[str] | None, Option(metavar="A,B,C", help="The target's categories, lowest first.")
+    ] = None,
+) -> None:
+    """Fit a model to a table, and save it."""
+    from lossfit.cli import inputs
+
+    inputs.refuse_overwriting(save, file)
+    levels = inputs.comma_list(order)
+    chosen = inputs.chosen_head(head, option, angle_period, levels)
+    data = inputs.read_training(file, target, bool(levels), weight, ignore, time, group)
+    with terminal.progress_bar() as show:
+        from lossfit import Regressor
+
+        start = perf_counter()
+        model = Regressor(chosen, metric=metric).fit(data.X, data.y, **data.keywords, progress=show)
+    model.save(save)
+
+    shares: dict[str, float] = {}
+    for member, share in zip(model.heads_, model.weights_, strict=True):
+        shares[member.name] = shares.get(member.name, 0) + share
+    blend = ", ".join(f"{name} {share:.0%}" for name, share in shares.items())
+    ranked = sorted(zip(-model.feature_importances_, data.X.columns, strict=True))[:5]
+    strongest = ", ".join(f"{name} {-share:.0%}" for share, name in ranked if share)
+    seconds = perf_counter() - start
+    terminal.note(f"Fitted {data.X.height:,} rows by {data.X.width:,} columns in {seconds:.1f} s.")
+    terminal.note(f"Heads: {blend}")
+    terminal.note(f"Strongest columns: {strongest or 'none; every row gets the same prediction'}")
+    terminal.note(f"Saved {save}")

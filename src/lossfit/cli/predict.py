@@ -1,0 +1,112 @@
+"""`lossfit predict`."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from lossfit.cli import terminal
+
+if TYPE_CHECKING:
+    from lossfit import Regressor
+
+BATCH = 100_000
+
+
+def predict(
+    model: Annotated[Path, Argument(help="A file from lossfit fit.")],
+    file: Annotated[Path, Argument(help="A CSV or Parquet table with the model's columns.")],
+    statistic: Annotated[
+        str | None, Option(metavar="NAME", help="mean (the default), median or mode.")
+    ] = None,
+    quantiles: Annotated[
+        list[str] | None, Option(metavar="0.05,0.95", help="Add a column for each quantile.")
+    ] = None,
+    prob_above: Annotated[
+        list[str] | None, Option(metavar="500", help="Add the chance of more than each value.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None, Option(metavar="COL", help="Copy columns to the output. Repeatable.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="CSV or Parquet. By default, standard output.")
+    ] = None,
+) -> None:
+    """Predict for each row of a table."""
+    import polars as pl
+
+    from lossfit import load
+    from lossfit.cli.inputs import comma_list, refuse_overwriting
+    from lossfit.tables import read_table, write_table
+
+    refuse_overwriting(out, model, file)
+    fitted, table = load(model), read_table(file)
+    order = fitted.heads_[0].order
+    levels = {f"q{text}": _number("--quantiles", text) for text in comma_list(quantiles)}
+    limits = {f"prob_above_{text}": _limit(text, order) for text in comma_list(prob_above)}
+    kept = [
+        table.verbatim(name) for name in dict.fromkeys(map(table.find, comma_list(keep, table)))
+    ]
+    if clash := {column.name for column in kept} & {"prediction", *levels, *limits}:
+        raise ValueError(
+            f"Cannot keep {clash.pop()!r}: the output has its own column of that name."
+        )
+
+    columns, names = fitted.features_.columns, table.columns
+    if fitted.features_.named:
+        names = [column.name for column in columns]
+    elif len(names) != len(columns):
+        raise ValueError(
+            f"The model was fitted on {len(columns)} columns with no names, so {file} must have "
+            f"just those, in order; it has {len(names)}."
+        )
+    X = pl.DataFrame([table.column(n, c.kind) for n, c in zip(names, columns, strict=True)])
+    for remark in table.notes:
+        terminal.note(remark)
+    batches = []
+    with terminal.progress_bar() as show:
+        for start in range(0, max(X.height, 1), BATCH):
+            show("Predicting", start, X.height, "rows")
+            batches.append(
+                pl.DataFrame(_outputs(fitted, X.slice(start, BATCH), statistic, levels, limits))
+            )
+    write_table(pl.DataFrame([*kept, *pl.concat(batches)]), out)
+
+
+def _outputs(
+    model: "Regressor",
+    X: Any,
+    statistic: str | None,
+    levels: dict[str, float],
+    limits: dict[str, float],
+) -> dict[str, Any]:
+    if not (levels or limits):
+        return {"prediction": model.predict(X, statistic)}
+    distribution = model.predict_distribution(X)
+    outputs = {"prediction": model.model_.summary(distribution, statistic)}
+    if levels:
+        found = model.model_.labels(distribution.quantile(list(levels.values())))
+        outputs |= dict(zip(levels, found.T, strict=True))
+    return outputs | {name: distribution.sf(limit) for name, limit in limits.items()}
+
+
+def _limit(text: str, order: Any) -> float:
+    if order is None:
+        # Commas part the values, so 1,000 would quietly ask about 1 and 0.
+        if text.startswith("0") and text[1:2].isdigit():
+            raise ValueError("Write --prob-above with no thousands separator, as in 1000.")
+        return _number("--prob-above", text)
+    names = [str(level) for level in order]
+    if text not in names:
+        raise ValueError(f"--prob-above takes one of {', '.join(names)}; got {text!r}.")
+    return names.index(text)
+
+
+def _number(flag: str, text: str) -> float:
+    try:
+        if math.isfinite(number := float(text)):
+            return number
+    except ValueError:
+        pass
+    raise ValueError(f"{flag} takes numbers with commas between them; got {text!r}.")

@@ -1,0 +1,5 @@
+"""Scores for predictions."""
+
+from lossfit.metrics.ranking import normalized_gini
+
+__all__ = ["normalized_gini"]

@@ -1,0 +1,61 @@
+"""A fitted model: a weighted blend of members, each a head with its predictor."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lossfit.distributions import Distribution, Mixture
+from lossfit.engines.base import Predictor
+from lossfit.heads import Head
+
+STATISTICS = ("mean", "median", "mode")
+
+
+@dataclass(frozen=True)
+class Member:
+    head: Head
+    predictor: Predictor
+    offset: np.ndarray  # the calibration of each raw output
+    weight: float = 1.0
+
+    def raw(self, X: np.ndarray, threads: int) -> np.ndarray:
+        return self.predictor.raw(X, threads) + self.offset
+
+
+@dataclass(frozen=True)
+class Model:
+    engine: str
+    members: tuple[Member, ...]
+
+    def distribution(self, X: np.ndarray, threads: int) -> Distribution:
+        parts = [member.head.distribution(member.raw(X, threads)) for member in self.members]
+        if len(parts) == 1:
+            return parts[0]
+        return Mixture(parts, [member.weight for member in self.members])
+
+    def predict(self, X: np.ndarray, statistic: str | None, threads: int) -> np.ndarray:
+        first = self.members[0]
+        if statistic is None and len(self.members) == 1:
+            return first.head.predict(first.raw(X, threads))
+        return self.summary(self.distribution(X, threads), statistic)
+
+    def summary(self, distribution: Distribution, statistic: str | None) -> np.ndarray:
+        if statistic not in (None, *STATISTICS):
+            raise ValueError(f"statistic must be 'mean', 'median' or 'mode'; got {statistic!r}.")
+        if self.members[0].head.order is None:
+            return getattr(distribution, statistic or "mean")()
+        if statistic == "mean":
+            raise ValueError("Ordered categories have no mean; ask for the median or the mode.")
+        return self.labels(getattr(distribution, statistic or "median")())
+
+    def labels(self, values: np.ndarray) -> np.ndarray:
+        """A distribution's outcomes as labels: ordered categories are numbered within it."""
+        order = self.members[0].head.order
+        return values if order is None else np.array(order)[values.astype(int)]
+
+    def importances(self) -> np.ndarray:
+        """Each matrix column's share of the gain in fit."""
+        gains = np.array([member.predictor.importances() for member in self.members])
+        shares = gains / np.maximum(gains.sum(axis=1, keepdims=True), 1e-300)
+        total = np.array([member.weight for member in self.members]) @ shares
+        return total / (total.sum() or 1)

@@ -1,0 +1,109 @@
+"""The model file: a zip archive of one JSON document and each member's predictor. No pickle."""
+
+import json
+import os
+import zipfile
+import zlib
+from typing import Any
+
+import numpy as np
+
+from lossfit import engines, heads
+from lossfit.atomic import atomic_write
+from lossfit.features import Features
+from lossfit.heads import registry
+from lossfit.model import Member, Model
+
+VERSION = 1
+MAX_BYTES = 2**31  # unpacked
+DOCUMENT = "model.json"
+
+Path = str | os.PathLike[str]
+
+
+def write(path: Path, model: Model, features: Features, settings: dict[str, Any]) -> None:
+    for member in model.members:
+        if not registry.is_registered(member.head):
+            raise ValueError(
+                f"Cannot save {type(member.head).__name__}: decorate the class with "
+                "@heads.register, so that loading can find it by name."
+            )
+    members = [
+        {"head": member.head.to_dict(), "offset": member.offset.tolist(), "weight": member.weight}
+        for member in model.members
+    ]
+    document = {
+        "format": "lossfit",
+        "version": VERSION,
+        "engine": model.engine,
+        "settings": settings,
+        "features": features.to_dict(),
+        "members": members,
+    }
+    entries = {DOCUMENT: json.dumps(document, default=_plain).encode()}
+    entries |= {_entry(k): member.predictor.to_bytes() for k, member in enumerate(model.members)}
+    if sum(map(len, entries.values())) > MAX_BYTES:
+        raise ValueError(f"The model is over the limit of {MAX_BYTES >> 30} GiB for a model file.")
+    with atomic_write(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+        for name, content in entries.items():
+            # A ZipInfo carries no date, so equal models give equal files.
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 1)
+
+
+def read(path: Path) -> tuple[Model, Features, dict[str, Any]]:
+    with open(path, "rb") as stream:
+        try:
+            with zipfile.ZipFile(stream) as archive:
+                return _unpacked(archive)
+        except _Unusable as error:
+            raise ValueError(f"Cannot load {path}: {error}") from None
+        except _DAMAGE as error:
+            raise ValueError(
+                f"{path} is damaged, or is not a lossfit model file ({error})."
+            ) from None
+
+
+class _Unusable(Exception):
+    """A file that may be sound, but that this program cannot use."""
+
+
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
+    *(ValueError, TypeError, LookupError, AttributeError),
+)
+
+
+def _unpacked(archive: zipfile.ZipFile) -> tuple[Model, Features, dict[str, Any]]:
+    if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
+        raise _Unusable(f"it unpacks to over the limit of {MAX_BYTES >> 30} GiB.")
+    document = json.loads(archive.read(DOCUMENT))
+    if document["format"] != "lossfit":
+        raise ValueError("it has another format")
+    if document["version"] > VERSION:
+        raise _Unusable(
+            f"it has format version {document['version']}, and this lossfit reads up to "
+            f"{VERSION}. Upgrade lossfit."
+        )
+    features, members = Features.from_dict(document["features"]), []
+    for index, saved in enumerate(document["members"]):
+        if (name := saved["head"]["name"]) not in heads.names():
+            raise _Unusable(f"import and register the class of its head, {name!r}, first.")
+        head = heads.from_dict(saved["head"])
+        predictor = engines.get(document["engine"]).predictor.from_bytes(
+            archive.read(_entry(index)), len(features.owners), head.n_outputs
+        )
+        offset = np.array(saved["offset"], dtype=float).reshape(head.n_outputs)
+        members.append(Member(head, predictor, offset, float(saved["weight"])))
+    if not members:
+        raise ValueError("it has no members")
+    return Model(document["engine"], tuple(members)), features, document["settings"]
+
+
+def _entry(index: int) -> str:
+    return f"predictors/{index}"
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    raise TypeError(f"Cannot save {value!r}: options must be numbers, strings or lists of them.")
