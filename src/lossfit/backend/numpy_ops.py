@@ -101,8 +101,10 @@ def logsumexp(x: np.ndarray) -> np.ndarray:
 
 
 def softmax(x: np.ndarray) -> np.ndarray:
-    powers = np.exp(x - x.max(axis=-1, keepdims=True))
-    return powers / sum(powers)[..., None]
+    powers = x - x.max(axis=-1, keepdims=True)
+    np.exp(powers, out=powers)
+    powers *= 1 / sum(powers)[..., None]
+    return powers
 
 
 def sum(x: np.ndarray) -> np.ndarray:

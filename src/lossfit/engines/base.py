@@ -1,7 +1,6 @@
 """What every engine takes and gives."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -44,13 +43,19 @@ class Predictor(Protocol):
     def from_bytes(cls, content: bytes, n_features: int, n_outputs: int) -> Self: ...
 
 
-@dataclass(frozen=True)
-class Fit:
+class Finished(NamedTuple):
     head: Head  # with its shared parameters baked in
     predictor: Predictor
-    rounds: int
     raw: np.ndarray  # the predictor's outputs for every row of the sample
+
+
+class Fit(NamedTuple):
+    """A head, trained for as long as the held-out rows gained."""
+
+    head: Head
+    rounds: int
     held_out_raw: np.ndarray  # for `Folds.held_out_rows`, each from the fold that held it out
+    finish: Callable[[np.ndarray | None], Finished]  # first learns from a mask's rows, if given
 
 
 class Engine(Protocol):
@@ -62,6 +67,6 @@ class Engine(Protocol):
         self, sample: Sample, params: dict[str, Any], threads: int, seed: int, progress: Progress
     ) -> None: ...
 
-    def fit(self, head: Head, folds: Folds, rounds: int | None = None) -> Fit:
-        """Train for as long as the held-out rows gain, and for at most `rounds`."""
+    def fit(self, head: Head, folds: Folds) -> Fit:
+        """With no rows held out, the fit is the head's best constant."""
         ...

@@ -1,80 +1,153 @@
-"""A head as a booster's objective, with its own early stopping.
+"""Gradient boosting of a head, with early stopping, for any library that can grow a tree.
 
-All folds share one booster, with a score column for each output and fold. A held-out row stays in
-the booster's data with no gradient, so its score comes free and the features are binned once.
+Outputs that place a distribution get a tree every round. Those that shape it get one for each
+cycle of rounds, and only where a split is more than chance: learned any faster, they fit the noise
+in the residuals. All folds share the boosters, with a column for each output and fold. A held-out
+row stays in the data with no gradient, so its score comes free and features are binned once.
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from lossfit.engines.base import Folds, Sample
-from lossfit.heads.rows import Rows
 from lossfit.heads import Head
+from lossfit.heads.rows import Rows
 
-CHECK_EVERY = 3
-OFFSET_PRIOR = 20.0  # the precision that holds the held-out offset near zero
+CYCLE = 3
+OFFSET_PRIOR = 20.0  # the precision that holds an offset near zero
+K = dict(icpt=0.3)
 
 
-class Round(NamedTuple):
-    number: int
-    kept: int  # the booster drops a round in which no tree found a split
-    loss: float
+class Grower(Protocol):
+    """Trees for some outputs. Arrays are column-major, with a column for each output and fold."""
+
+    size: int  # the rounds that it holds
+
+    def grow(self, gradient: np.ndarray, curvature: np.ndarray, age: int) -> np.ndarray:
+        """Add a round of trees, the fit's `age`th, and return the scores of all the rounds."""
+        ...
+
+    def rewind(self, size: int) -> np.ndarray:
+        """Drop the later rounds, and return the scores."""
+        ...
+
+
+class State(NamedTuple):
+    rounds: int
+    sizes: tuple[int, ...]  # of the growers
     head: Head
-    raw: np.ndarray  # (folds × rows, outputs)
+    intercept: np.ndarray
 
 
-class Objective:
-    def __init__(self, head: Head, sample: Sample, folds: Folds, threads: int) -> None:
+class Boosting:
+    def __init__(
+        self,
+        head: Head,
+        sample: Sample,
+        folds: Folds,
+        new_grower: Callable[[int, bool], Grower],  # (columns, whether they shape)
+        threads: int,
+    ) -> None:
         self.head, self.n_folds = head, len(folds.train)
-        y, weight = np.tile(sample.y, self.n_folds), np.tile(sample.weight, self.n_folds)
-        self.train = Rows(head, y, weight * folds.train.ravel(), threads)
+        y, self.weight = np.tile(sample.y, self.n_folds), np.tile(sample.weight, self.n_folds)
+        self.train = Rows(head, y, self.weight * folds.train.ravel(), threads)
         self.places = np.flatnonzero(folds.held_out)
-        self.held_out = Rows(head, y[self.places], weight[self.places], threads)
-        self.seen = (weight * (folds.train | folds.held_out).ravel()).astype(np.float32)
-        self.offset = np.zeros(head.n_outputs, np.float32)
-        self.best = Round(0, 0, math.inf, head, np.empty(0))
-        self.rounds, self.kept, self.next_shared = 0, 0, CHECK_EVERY
+        self.held_out = Rows(head, y[self.places], self.weight[self.places], threads)
+        self.seen = (self.weight * (folds.train | folds.held_out).ravel()).astype(np.float32)
+        shapes = np.array(head.shaping, dtype=bool)
+        self.groups = [
+            (np.flatnonzero(mask), new_grower(mask.sum() * self.n_folds, shaping), shaping)
+            for mask, shaping in [(~shapes, False), (shapes, True)]
+            if mask.any()
+        ]
+        self.raw = np.zeros((len(y), head.n_outputs), np.float32, "F")  # folds stacked as rows
+        self.intercept, self.offset = np.zeros((2, head.n_outputs), np.float32)
+        self.rounds, self.next_shared = 0, CYCLE
+        self.history = [self.state]
 
     @property
-    def idle(self) -> int:
-        """The rounds since the held-out rows last gained."""
-        return self.rounds - 1 - self.best.number if len(self.places) else 0
+    def state(self) -> State:
+        sizes = tuple(grower.size for _, grower, _ in self.groups)
+        return State(self.rounds, sizes, self.head, self.intercept.copy())
 
-    def __call__(self, scores: np.ndarray, final: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Judge the scores so far, and give the next round's gradient and curvature."""
-        raw = scores.T.reshape(self.head.n_outputs, -1).T  # folds stacked as rows, without a copy
-        if self.head.shared is not None and self.rounds == self.next_shared:
-            self.next_shared += CHECK_EVERY + self.rounds // 10
+    def until_no_gain(
+        self, most: int, patience: float, report: Callable[[int], None]
+    ) -> tuple[State, np.ndarray]:
+        """The state in which the held-out rows did best, and the raw outputs in it."""
+        best, raw, least = self.state, self.raw.copy("F"), self._held_out_loss()
+        first, tolerance = least, min(1e-4, 0.1 / len(self.places))
+        while self.rounds < most and self.rounds - best.rounds < patience:
+            self._cycle(min(CYCLE, most - self.rounds))
+            report(self.rounds)
+            loss = self._held_out_loss()
+            # A gain counts unless it is tiny beside a nat, the gain so far, and what is left.
+            left = math.inf if self.head.has_distribution else abs(loss) + 1e-6
+            unit = min(1.0, first - least + 1e-6, left)
+            if loss < least - unit * tolerance:
+                best, least = self.state, loss
+                np.copyto(raw, self.raw)
+        return best, raw
+
+    def redo(self, since: int, until: int, rows: np.ndarray, report: Callable[[int], None]) -> None:
+        """Go back to a round, and from there train on the rows of a mask with none held out."""
+        self.history = [state for state in self.history if state.rounds <= since]
+        self.rounds, sizes, self.head, self.intercept = self.history[-1]
+        self.next_shared = max(self.rounds, CYCLE)
+        for (outputs, grower, _), size in zip(self.groups, sizes, strict=True):
+            self._take(outputs, grower.rewind(size))
+        self.train.weight = self.seen = (self.weight * np.tile(rows, self.n_folds)).astype(
+            np.float32
+        )
+        while self.rounds < until:
+            self._cycle(min(CYCLE, until - self.rounds))
+            report(self.rounds)
+
+    def _cycle(self, rounds: int) -> None:
+        gradient, curvature = self.train.derivatives(self.head, self.raw)
+        for outputs, grower, shaping in self.groups:
+            slope, bend = gradient.T[outputs], curvature.T[outputs]
+            if shaping:
+                # With no split worth making, the trees could not move the outputs at all.
+                step = _newton_step(slope.sum(axis=1), bend.sum(axis=1))
+                self.intercept[outputs] += K["icpt"] * step
+                slope += bend * step[:, None]
+            for done in range(1 if shaping else rounds):
+                if done and not self.head.has_distribution:  # such losses have kinks
+                    slope, bend = (
+                        x.T[outputs] for x in self.train.derivatives(self.head, self.raw)
+                    )
+                before = self.raw.T[outputs]
+                columns = [x.reshape(len(outputs) * self.n_folds, -1).T for x in (slope, bend)]
+                self._take(outputs, grower.grow(columns[0], columns[1], self.rounds + done))
+                # Within a cycle the loss is taken as a parabola, which costs far less.
+                slope += bend * (self.raw.T[outputs] - before)
+        self.rounds += rounds
+        if self.head.shared is not None and self.rounds >= self.next_shared:
+            self.next_shared = self.rounds + CYCLE + self.rounds // 4
             # Held-out rows take part: the buckets came from them too, and would close on them.
             with np.errstate(all="ignore"):
-                self.head = self.head.improved(raw.astype(np.float32), self.train.target, self.seen)
-        if len(self.places) and (final or self.rounds % CHECK_EVERY == 0):
-            self._judge(raw)
-        elif final:
-            self._keep(math.nan, raw)
-        gradient, curvature = self.train.derivatives(self.head, raw)
-        self.rounds += 1
-        for output, cadence in enumerate(self.head.cadence):
-            if self.rounds % cadence:
-                gradient[:, output] = 0
-        shape = (self.head.n_outputs * self.n_folds, -1)
-        return gradient.T.reshape(shape).T, curvature.T.reshape(shape).T
+                self.head = self.head.improved(self.raw, self.train.target, self.seen)
+        self.history.append(self.state)
 
-    def _keep(self, loss: float, raw: np.ndarray) -> None:
-        self.best = Round(self.rounds, self.kept, loss, self.head, raw.astype(np.float32))
+    def _take(self, outputs: np.ndarray, scores: np.ndarray) -> None:
+        for output, score in zip(outputs, scores.T.reshape(len(outputs), -1), strict=True):
+            np.add(score, self.intercept[output], out=self.raw[:, output], dtype=np.float32)
 
-    def _judge(self, raw: np.ndarray) -> None:
-        held_out = raw.T.take(self.places, axis=1).T.astype(np.float32)
-        if self.rounds and self.head.has_distribution:
-            # Trees grow overconfident long before they stop learning. Calibration mends that, so
-            # the loss is taken as it will be afterwards.
-            gradient, curvature = self.held_out.derivatives(self.head, held_out, self.offset)
-            pull = gradient.sum(axis=0) + OFFSET_PRIOR * self.offset
-            self.offset -= 0.8 * np.clip(pull / (curvature.sum(axis=0) + OFFSET_PRIOR), -0.5, 0.5)
-        loss = self.held_out.loss(self.head, held_out + self.offset)
-        # Log-likelihoods are in nats; other losses have only their own size to go by.
-        unit = 1.0 if self.head.has_distribution else min(abs(loss), 1) + 1e-6
-        if not self.rounds or loss < self.best.loss - unit * min(1e-4, 0.1 / len(self.places)):
-            self._keep(loss, raw)
+    def _held_out_loss(self) -> float:
+        raw = self.raw.T.take(self.places, axis=1).T
+        if not self.head.has_distribution:
+            return self.held_out.loss(self.head, raw)
+        # Trees grow overconfident long before they stop learning. Calibration mends that, so the
+        # loss is taken as it will be afterwards.
+        loss, gradient, curvature = self.held_out.evaluate(self.head, raw + self.offset)
+        slope, bend = gradient.sum(axis=0), curvature.sum(axis=0)
+        step = 0.8 * _newton_step(slope + OFFSET_PRIOR * self.offset, bend + OFFSET_PRIOR)
+        self.offset += step
+        return loss + float(step @ (slope + bend * step / 2)) / self.held_out.total
+
+
+def _newton_step(slope: np.ndarray, bend: np.ndarray) -> np.ndarray:
+    return np.clip(-slope / (bend + 1), -1, 1)

@@ -1,17 +1,19 @@
 """The LightGBM engine."""
 
 import difflib
+import json
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import lightgbm
 import numpy as np
 from lightgbm.basic import _ConfigAliases
 
-from lossfit.engines.base import Fit, Folds, Progress, Sample
-from lossfit.engines.boosting import Objective
+from lossfit.engines.base import Finished, Fit, Folds, Progress, Sample
+from lossfit.engines.boosting import Boosting, K, State
 from lossfit.heads import Head
+from lossfit.heads.base import require_range
 from lossfit.lightgbm import safe_steps
 
 DEFAULTS = {
@@ -37,41 +39,83 @@ OWNED = {
     "num_threads": "use n_jobs",
     "seed": "use random_state",
 }
-GROWTH_ROUNDS = 40  # a fit that goes on this long has more structure than its trees can hold
+K.update(since=0.5, until=1.1, leaves=lambda r, n: max(n**0.5 / 8, 4) * (1 + r // 40))
 MAX_LEAVES = 255
 CELLS_PER_THREAD = 30_000  # on fewer, a thread costs more than it saves
 
 
 @dataclass(frozen=True)
 class Trees:
-    """A booster with a column for each output and fold. Its raw outputs are the folds' mean."""
+    """Each booster has a column for each of its outputs and each fold; folds are averaged."""
 
-    booster: lightgbm.Booster
-    n_outputs: int
+    boosters: list[tuple[list[int], lightgbm.Booster]]
+    intercept: np.ndarray
+    n_features: int
 
     def raw(self, X: np.ndarray, threads: int) -> np.ndarray:
-        if not len(X) or not self.booster.num_trees():
-            return np.zeros((len(X), self.n_outputs))
-        threads = min(threads, 1 + len(X) // 256)
-        scores = np.asarray(self.booster.predict(X, raw_score=True, num_threads=threads))
-        return scores.reshape(len(X), self.n_outputs, -1).mean(axis=2)
+        raw, threads = np.tile(self.intercept, (len(X), 1)), min(threads, 1 + len(X) // 256)
+        for outputs, booster in self.boosters if len(X) else []:
+            scores = np.asarray(booster.predict(X, raw_score=True, num_threads=threads))
+            raw[:, outputs] += scores.reshape(len(X), len(outputs), -1).mean(axis=2)
+        return raw
 
     def importances(self) -> np.ndarray:
-        return self.booster.feature_importance("gain")
+        gains = (booster.feature_importance("gain") for _, booster in self.boosters)
+        return sum(gains, np.zeros(self.n_features))
 
     def to_bytes(self) -> bytes:
         # The training parameters are not needed again, and can hold paths.
-        return self.booster.model_to_string().partition("\nparameters:")[0].encode()
+        boosters = [
+            {"outputs": outputs, "model": booster.model_to_string().partition("\nparameters:")[0]}
+            for outputs, booster in self.boosters
+        ]
+        return json.dumps({"intercept": self.intercept.tolist(), "boosters": boosters}).encode()
 
     @classmethod
     def from_bytes(cls, content: bytes, n_features: int, n_outputs: int) -> Self:
-        try:
-            booster = lightgbm.Booster(model_str=content.decode())
-        except lightgbm.basic.LightGBMError as error:
-            raise ValueError(f"LightGBM cannot read the trees: {error}") from None
-        if booster.num_feature() != n_features or booster.num_model_per_iteration() % n_outputs:
-            raise ValueError("the trees do not match the columns and the head")
-        return cls(booster, n_outputs)
+        saved, boosters = json.loads(content), []
+        for entry in saved["boosters"]:
+            try:
+                booster = lightgbm.Booster(model_str=entry["model"])
+            except lightgbm.basic.LightGBMError as error:
+                raise ValueError(f"LightGBM cannot read the trees: {error}") from None
+            outputs = np.arange(n_outputs)[entry["outputs"]].tolist()
+            columns = booster.num_model_per_iteration()
+            if booster.num_feature() != n_features or not outputs or columns % len(outputs):
+                raise ValueError("the trees do not match the columns and the head")
+            boosters.append((outputs, booster))
+        return cls(boosters, np.array(saved["intercept"], float).reshape(n_outputs), n_features)
+
+
+class _Grower:
+    def __init__(self, data: lightgbm.Dataset, params: dict[str, Any], leaves: Any) -> None:
+        self.booster, self.size = lightgbm.Booster(params, data), 0
+        self.leaves, self.current = leaves, params["num_leaves"]
+
+    def grow(self, gradient: np.ndarray, curvature: np.ndarray, age: int) -> np.ndarray:
+        if self.leaves and not 0.8 < (leaves := self.leaves(age)) / self.current < 1.25:
+            self.booster.reset_parameter({"num_leaves": leaves})
+            self.current = leaves
+        pair = (gradient, curvature) if gradient.shape[1] > 1 else (gradient[:, 0], curvature[:, 0])
+        self.booster.update(fobj=lambda *_: pair)
+        self.size = self.booster.current_iteration()  # a round with no split is not kept
+        return self._scores()
+
+    def rewind(self, size: int) -> np.ndarray:
+        for _ in range(self.size - size):
+            self.booster.rollback_one_iter()
+        self.size = size
+        return self._scores()
+
+    def _scores(self) -> np.ndarray:
+        shown = []
+
+        def look(scores: np.ndarray, _: object) -> list[Any]:
+            shown.append(scores)
+            return []
+
+        self.booster.eval_train(look)  # the one public view of a booster's running scores
+        return shown[0]
 
 
 class LightGBM:
@@ -104,38 +148,48 @@ class LightGBM:
             ).construct()
         except lightgbm.basic.LightGBMError as error:
             raise ValueError(f"LightGBM refused engine_params={params}: {error}") from None
+        self.can_split = any(self.data.feature_num_bin(column) > 1 for column in range(columns))
 
-    def fit(self, head: Head, folds: Folds, rounds: int | None = None) -> Fit:
-        objective = Objective(head, self.sample, folds, self.threads)
-        most = self.most_rounds if rounds is None else min(rounds, self.most_rounds)
-        booster, best = self._boost(objective, most), objective.best
-        # Going through text drops the rounds after the best, and lets go of the training data.
-        kept = {"num_iteration": best.kept} if best.kept else {"start_iteration": most + 1}
-        trees = Trees(lightgbm.Booster(model_str=booster.model_to_string(**kept)), head.n_outputs)
-        raw = best.raw.T.reshape(head.n_outputs, objective.n_folds, -1).mean(axis=1).T
-        return Fit(best.head, trees, best.number, raw, best.raw[objective.places])
+    def fit(self, head: Head, folds: Folds) -> Fit:
+        def new_grower(columns: int, shaping: bool) -> _Grower:
+            # A split's gain is a chi-squared statistic, and larger tables offer more to chance.
+            evidence = {"min_gain_to_split": 0.7 * math.log(len(self.sample.y))} if shaping else {}
+            params = {**safe_steps(head), **evidence, **self.params}
+            leaves = None if "num_leaves" in self.given else self._leaves
+            return _Grower(self.data, {**params, "num_class": columns}, leaves)
 
-    def _boost(self, objective: Objective, rounds: int) -> lightgbm.Booster:
-        head, leaves = objective.head, self.params["num_leaves"]
-        columns = head.n_outputs * objective.n_folds
-        params = {**safe_steps(head), **self.params, "num_class": columns}
-        booster = lightgbm.Booster(params, self.data)
+        def report(rounds: int) -> None:
+            self.progress(head.name, rounds)
 
-        def derivatives(scores: np.ndarray, _: object) -> tuple[np.ndarray, np.ndarray]:
-            gradient, curvature = objective(scores, final=objective.rounds == rounds)
-            return (gradient, curvature) if columns > 1 else (gradient[:, 0], curvature[:, 0])
+        boosting = Boosting(head, self.sample, folds, new_grower, self.threads)
+        best, raw = boosting.state, boosting.raw
+        can_learn = self.can_split and len(boosting.places)
+        if can_learn:
+            best, raw = boosting.until_no_gain(self.most_rounds, self.patience, report)
 
-        # Each call shows the scores of the rounds before it, so the last only lets them be judged.
-        for done in range(rounds + 1):
-            if done and done % GROWTH_ROUNDS == 0 and "num_leaves" not in self.given:
-                grown = min(leaves * (1 + done // GROWTH_ROUNDS), MAX_LEAVES)
-                booster.reset_parameter({"num_leaves": grown})
-            if not booster.update(fobj=derivatives) or not done:  # the first round always stays
-                objective.kept += 1
-            self.progress(head.name, done)
-            if objective.idle >= self.patience:
-                break
-        return booster
+        def finish(rows: np.ndarray | None) -> Finished:
+            if rows is None or not can_learn:
+                return self._finished(boosting, best, raw)
+            until = min(round(best.rounds * K["until"]), self.most_rounds)
+            boosting.redo(round(best.rounds * K["since"]), until, rows, report)
+            return self._finished(boosting, boosting.state, boosting.raw)
+
+        return Fit(best.head, best.rounds, raw[boosting.places], finish)
+
+    def _finished(self, boosting: Boosting, state: State, raw: np.ndarray) -> Finished:
+        boosters = []
+        for (outputs, grower, _), size in zip(boosting.groups, state.sizes, strict=True):
+            if size:  # going through text drops the later rounds, and lets go of the data
+                text = cast(_Grower, grower).booster.model_to_string(num_iteration=size)
+                boosters.append((outputs.tolist(), lightgbm.Booster(model_str=text)))
+        trees = Trees(boosters, state.intercept.astype(float), self.sample.X.shape[1])
+        return Finished(
+            state.head, trees, raw.T.reshape(len(raw.T), boosting.n_folds, -1).mean(axis=1).T
+        )
+
+    def _leaves(self, age: int) -> int:
+        """Small trees first: they waste least on noise. A long fit has earned larger ones."""
+        return min(int(K["leaves"](age, len(self.sample.y))), MAX_LEAVES)
 
 
 def _by_main_name(params: dict[str, Any]) -> dict[str, Any]:
@@ -152,4 +206,6 @@ def _by_main_name(params: dict[str, Any]) -> dict[str, Any]:
             raise ValueError(f"LightGBM has no parameter {name!r}.{hint}")
         if main[name] in OWNED:
             raise ValueError(f"engine_params cannot set {name!r}: {OWNED[main[name]]}.")
+        if main[name] in ("num_iterations", "early_stopping_round"):
+            require_range(name, params[name], 0, 10**6, whole=True)
     return {main[name]: value for name, value in params.items()}

@@ -13,8 +13,6 @@ from lossfit.distributions import Distribution, Terms
 from lossfit.heads import labels, registry
 from lossfit.heads.numerical import numerical_terms
 
-SLOW = 3  # the cadence of an output that shapes a distribution rather than places it
-
 Constants = dict[str, Any]
 Target = tuple[Array, ...]  # labels as a head's formulas want them; each array has a row per label
 
@@ -50,12 +48,9 @@ class Head:
         return 1
 
     @property
-    def cadence(self) -> tuple[int, ...]:
-        """For each output, the rounds from one of a booster's trees to the next.
-
-        A spread that is learned as fast as its centre fits the noise in the centre's residuals.
-        """
-        return (1,) * self.n_outputs
+    def shaping(self) -> tuple[bool, ...]:
+        """Whether each output shapes the distribution, as a spread does, rather than places it."""
+        return (False,) * self.n_outputs
 
     @property
     def is_fitted(self) -> bool:

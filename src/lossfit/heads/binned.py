@@ -25,7 +25,7 @@ class Drift(NamedTuple):
 
 
 class BinnedHead(Head):
-    """`n_buckets` counts atoms too. `edges` is "mass", "tapered", "width", "log" or a list of edges.
+    """`n_buckets` counts atoms too. `edges` is "mass", "tapered", "width", "log" or a list.
     `atoms` is "auto" or a list of values. `within` is "labels" or "uniform"."""
 
     invariances: ClassVar = ("scale", "shift")

@@ -9,7 +9,7 @@ from lossfit import backend
 from lossfit.backend import Array
 from lossfit.distributions import Binned, Binning, Terms
 from lossfit.heads import refinement
-from lossfit.heads.base import SLOW, Constants, Target, require_choice, require_range
+from lossfit.heads.base import Constants, Target, require_choice, require_range
 from lossfit.heads.binned import MAX_BUCKETS, BinnedHead
 from lossfit.heads.registry import register
 from lossfit.heads.smoothing import DEFAULT_WIDTHS, soft_targets
@@ -58,10 +58,9 @@ class Buckets(BinnedHead):
         return self._n_logits + tilts
 
     @property
-    def cadence(self) -> tuple[int, ...]:
-        if "basis" not in self.constants:
-            return super().cadence
-        return tuple(min(output + 1, SLOW) for output in range(self.n_outputs))
+    def shaping(self) -> tuple[bool, ...]:
+        # The first polynomial tilts the whole distribution; the other outputs bend it.
+        return tuple(output > 0 and "basis" in self.constants for output in range(self.n_outputs))
 
     @property
     def _n_logits(self) -> int:
@@ -94,29 +93,32 @@ class Buckets(BinnedHead):
 
     def terms(self, raw: Array, target: Target) -> Terms:
         xp, label = backend.of(raw), target[0]
-        log_p = xp.log_softmax(self._logits(raw))
+        logits = self._logits(raw)
         basis = self.constant("basis", raw) if "basis" in self.constants else None
         known: list[Array] = []
 
-        def probabilities() -> Array:
+        def moments() -> list[Array]:
+            """The probabilities, and the mean of each output's basis function under them."""
             if not known:
-                known.append(xp.exp(log_p))
-            return known[0]
+                p = xp.softmax(logits)
+                known.extend([p, p if basis is None else xp.matmul(p, basis.T)])
+            return known
 
         def gradient() -> Array:
             if basis is None:
-                wanted = label if self.smoothing else xp.one_hot(label, log_p.shape[-1], raw)
-                return probabilities() - wanted
-            wanted = xp.matmul(label, basis.T) if self.smoothing else xp.take(basis.T, label)
-            return xp.matmul(probabilities(), basis.T) - wanted
+                wanted = label if self.smoothing else xp.one_hot(label, logits.shape[-1], raw)
+            else:
+                wanted = xp.matmul(label, basis.T) if self.smoothing else xp.take(basis.T, label)
+            return moments()[1] - wanted
 
         def curvature() -> Array:
-            p = probabilities()
+            p, mean = moments()
             if basis is None:
                 return xp.clip(p * (1 - p), 1e-12)
-            return xp.clip(xp.matmul(p, (basis * basis).T) - xp.matmul(p, basis.T) ** 2, 1e-6)
+            return xp.clip(xp.matmul(p, (basis * basis).T) - mean * mean, 1e-6)
 
         def loss() -> Array:
+            log_p = xp.log_softmax(logits)
             return -(xp.sum(label * log_p) if self.smoothing else xp.pick(log_p, label))
 
         coarse = Terms(loss, gradient, curvature)

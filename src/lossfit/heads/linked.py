@@ -10,7 +10,7 @@ from lossfit import backend
 from lossfit.backend import Array, weighted
 from lossfit.distributions import Distribution, Terms
 from lossfit.heads import labels
-from lossfit.heads.base import SLOW, Constants, Head, Target
+from lossfit.heads.base import Constants, Head, Target
 
 
 class Output(NamedTuple):
@@ -177,8 +177,8 @@ class Parametric(Linked):
     n_placing: ClassVar[int] = 1  # the leading outputs that place it; the others shape it
 
     @property
-    def cadence(self) -> tuple[int, ...]:
-        return (1,) * self.n_placing + (SLOW,) * (self.n_outputs - self.n_placing)
+    def shaping(self) -> tuple[bool, ...]:
+        return tuple(output >= self.n_placing for output in range(self.n_outputs))
 
     def standard(self, *parameters: Array) -> Distribution:
         """The distribution of standardised labels."""

@@ -51,8 +51,8 @@ class Mixture(Parametric):
         return [IDENTITY] * self.k + list(self.component.links) * self.k
 
     @property
-    def cadence(self) -> tuple[int, ...]:
-        return (1,) * self.k + self.component.cadence * self.k
+    def shaping(self) -> tuple[bool, ...]:
+        return (False,) * self.k + self.component.shaping * self.k
 
     def fit_units(self, y: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
         # On a line the units come from the bulk, so that a wild label only takes a component.

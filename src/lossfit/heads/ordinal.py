@@ -10,7 +10,7 @@ from lossfit import backend
 from lossfit.backend import Array
 from lossfit.distributions import Binning, Terms
 from lossfit.heads import labels
-from lossfit.heads.base import SLOW, Constants, Target, require_choice
+from lossfit.heads.base import Constants, Target, require_choice
 from lossfit.heads.binned import MAX_BUCKETS, BinnedHead
 from lossfit.heads.latent import LATENTS, Window
 from lossfit.heads.linked import levelled
@@ -49,8 +49,8 @@ class Ordinal(BinnedHead):
         return 2 if self.row_scale else 1
 
     @property
-    def cadence(self) -> tuple[int, ...]:
-        return (1, SLOW)[: self.n_outputs]
+    def shaping(self) -> tuple[bool, ...]:
+        return (False, True)[: self.n_outputs]
 
     @property
     def thresholds(self) -> np.ndarray:
@@ -160,11 +160,8 @@ class Ordinal(BinnedHead):
 
     def _steps(self, raw: Array) -> Array:
         """The first threshold, then the gaps. Zero shared values leave them as fitted."""
-        xp, steps, shared = (
-            backend.of(raw),
-            self.constant("steps", raw),
-            self.constant("shared", raw),
-        )
+        xp = backend.of(raw)
+        steps, shared = self.constant("steps", raw), self.constant("shared", raw)
         return xp.concat([steps[:1] + shared[:1], steps[1:] * xp.exp(shared[1:])])
 
     def _thresholds(self, raw: Array) -> Array:

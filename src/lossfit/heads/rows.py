@@ -5,10 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from lossfit.distributions import Terms
 from lossfit.heads.base import Head
 
-CHUNK = 16_384
-CHUNKS_PER_THREAD = 4  # fewer do not repay starting a thread
+CHUNK = 8192
+CHUNKS_PER_THREAD = 8  # fewer do not repay starting a thread
 LARGEST = 1e12  # of a gradient or curvature, so that squares and sums stay finite
 
 
@@ -25,41 +26,40 @@ class Rows:
 
     def loss(self, head: Head, raw: np.ndarray) -> float:
         """The weighted mean loss."""
+        return sum(self._each(head, raw, self._summed)) / self.total
 
-        def of(rows: slice) -> float:
-            terms = head.terms(_single(raw[rows]), tuple(part[rows] for part in self.target))
-            return float((terms.loss() * self.weight[rows]).sum(dtype=np.float64))
+    def derivatives(self, head: Head, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The weighted gradient and curvature: finite, and column-major."""
+        return self.evaluate(head, raw, with_loss=False)[1:]
 
-        return sum(self._each(of)) / self.total
-
-    def derivatives(
-        self, head: Head, raw: np.ndarray, offset: np.ndarray | float = 0.0
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The weighted gradient and curvature at `raw + offset`: finite, and column-major."""
+    def evaluate(
+        self, head: Head, raw: np.ndarray, with_loss: bool = True
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        """`loss` and `derivatives` together, which share most of their work."""
         gradient, curvature = (np.empty(raw.shape, np.float32, "F") for _ in range(2))
 
-        def fill(rows: slice) -> None:
-            point = np.add(raw[rows], offset, dtype=np.float32, order="F")
-            terms = head.terms(point, tuple(part[rows] for part in self.target))
+        def fill(terms: Terms, rows: slice) -> float:
             for out, values in [(gradient, terms.gradient()), (curvature, terms.curvature())]:
                 part = np.multiply(values, self.weight[rows, None], out=out[rows])
                 # One NaN would freeze an output of the booster without a word.
                 if not (part.min() > -LARGEST and part.max() < LARGEST):
                     np.clip(np.nan_to_num(part), -LARGEST, LARGEST, out=part)
+            return self._summed(terms, rows) if with_loss else 0.0
 
-        self._each(fill)
-        return gradient, curvature
+        return sum(self._each(head, raw, fill)) / self.total, gradient, curvature
 
-    def _each(self, work: Callable[[slice], object]) -> list:
-        def quietly(rows: slice) -> object:
+    def _summed(self, terms: Terms, rows: slice) -> float:
+        return float((terms.loss() * self.weight[rows]).sum(dtype=np.float64))
+
+    def _each(
+        self, head: Head, raw: np.ndarray, work: Callable[[Terms, slice], float]
+    ) -> list[float]:
+        def on(rows: slice) -> float:
+            point = np.asarray(raw[rows], dtype=np.float32, order="F")
             with np.errstate(all="ignore"):
-                return work(rows)
+                return work(head.terms(point, tuple(part[rows] for part in self.target)), rows)
 
         if self.threads < 2:
-            return [quietly(rows) for rows in self.chunks]
+            return [on(rows) for rows in self.chunks]
         with ThreadPoolExecutor(self.threads) as pool:
-            return list(pool.map(quietly, self.chunks))
-
-
-def _single(raw: np.ndarray) -> np.ndarray:
-    return np.asarray(raw, dtype=np.float32, order="F")
+            return list(pool.map(on, self.chunks))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lossfit.engines.base import Fit, Sample
+from lossfit.engines.base import Finished, Sample
 from lossfit.engines.boosting import OFFSET_PRIOR
 from lossfit.heads import Head
 from lossfit.heads.rows import Rows
@@ -24,7 +24,7 @@ def held_out_offset(head: Head, raw: np.ndarray, y: np.ndarray, weight: np.ndarr
 
     least = cost(offset)
     for _ in range(20):
-        gradient, curvature = rows.derivatives(head, raw, offset)
+        gradient, curvature = rows.derivatives(head, raw + offset)
         precision = curvature.sum(axis=0, dtype=float) + OFFSET_PRIOR
         pull = gradient.sum(axis=0, dtype=float) + OFFSET_PRIOR * offset
         step = np.clip(-pull / precision, -1, 1)
@@ -49,7 +49,9 @@ def estimates_mean(head: Head, y: np.ndarray, weight: np.ndarray) -> bool:
     return head.has_distribution or bool(abs(constant - mean) <= 1e-9 * np.ptp(y))
 
 
-def matching_total(fit: Fit, offset: np.ndarray, sample: Sample, counted: np.ndarray) -> np.ndarray:
+def matching_total(
+    fit: Finished, offset: np.ndarray, sample: Sample, counted: np.ndarray
+) -> np.ndarray:
     """The nearest offset, in likelihood, at which predictions add up to the labels.
 
     Totals come from all the counted rows: a few whales would decide those of the held-out rows
@@ -78,7 +80,7 @@ def matching_total(fit: Fit, offset: np.ndarray, sample: Sample, counted: np.nda
     if gap**2 <= noise / 4:
         return offset
     few = slice(None, None, -(-len(y) // SLOPE_ROWS))
-    curvature = Rows(head, y[few], weight[few]).derivatives(head, raw[few], offset)[1]
+    curvature = Rows(head, y[few], weight[few]).derivatives(head, raw[few] + offset)[1]
     precision = curvature.sum(axis=0, dtype=float) * total_weight / weight[few].sum() + 1
     nudged = [head.predict(raw[few] + offset + 1e-3 * nudge) for nudge in np.eye(len(offset))]
     slope = np.average(np.array(nudged) - predicted[few], axis=1, weights=weight[few]) / unit * 1e3

@@ -1,13 +1,11 @@
 """From a problem to a model."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lossfit import engines, heads
-from lossfit.engines.base import Engine, Fit, Folds, Progress
-from lossfit.heads import Head
+from lossfit.engines.base import Progress
 from lossfit.model import Member, Model
 from lossfit.selection import calibration, splits
 from lossfit.selection.problem import Problem
@@ -34,7 +32,7 @@ def train(problem: Problem, settings: Settings) -> Model:
         sample.y[own], sample.weight[own]
     )
     if problem.own_rows < FEWEST_ROWS:
-        fit = engine.fit(head, splits.nothing_held_out(own), rounds=0)
+        fit = engine.fit(head, splits.nothing_held_out(own)).finish(None)
         return Model(settings.engine, (Member(fit.head, fit.predictor, np.zeros(head.n_outputs)),))
     folds = problem.folds(FOLDS if problem.own_rows <= SMALL_TABLE else 1, settings.seed)
     fit = engine.fit(head, folds)
@@ -42,8 +40,7 @@ def train(problem: Problem, settings: Settings) -> Model:
     offset = calibration.held_out_offset(
         fit.head, fit.held_out_raw, sample.y[rows], sample.weight[rows]
     )
-    if problem.time is not None:
-        fit = engine.fit(head, splits.nothing_held_out(own), fit.rounds)
+    fit = fit.finish(None if problem.time is None else own)
     if calibration.estimates_mean(head, sample.y[own], sample.weight[own]):
         offset = calibration.matching_total(fit, offset, sample, own)
     return Model(settings.engine, (Member(fit.head, fit.predictor, offset),))
