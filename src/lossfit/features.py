@@ -2,6 +2,7 @@
 
 import dataclasses
 import datetime
+import decimal
 import numbers
 from collections import Counter
 from dataclasses import dataclass
@@ -15,10 +16,14 @@ from lossfit.heads.labels import is_gap
 
 MAX_COLUMNS = 100_000
 MAX_LEVELS = 10_000  # a category keeps its commonest levels; the others count as missing
-SECONDS_PER_DAY = 86_400
 DATE_PARTS = ("days", "weekday", "month", "hour")
 
 Kind = Literal["number", "category", "date"]
+CELL_KINDS: dict[Kind, Any] = {
+    "category": str,
+    "date": (datetime.date, np.datetime64),
+    "number": (numbers.Real, decimal.Decimal, np.bool_, datetime.timedelta, datetime.time),
+}
 
 
 @dataclass(frozen=True)
@@ -110,13 +115,15 @@ class Table:
             raise TypeError("Sparse input is not supported; pass X.toarray().")
         if repeated := [n for n, k in Counter(map(str, _column_names(X))).items() if k > 1]:
             raise ValueError(f"X has more than one column named {repeated[0]!r}.")
-        frame = nw.from_native(X, pass_through=True)
+        if type(X).__name__ == "RecordBatch":  # of Arrow; Narwhals takes only its tables
+            X = nw.dependencies.get_pyarrow().table(X)
+        frame: Any = nw.from_native(X, pass_through=True)
         if isinstance(frame, nw.LazyFrame):
             frame = frame.collect()
         self.named = isinstance(frame, nw.DataFrame)
         self._data: Any = frame if self.named else _as_matrix(X)
         self.rows, width = self._data.shape
-        keys: Any = self._data.columns if self.named else range(width)
+        keys = frame.columns if self.named else range(width)
         self._keys = {str(key) if self.named else f"x{key}": key for key in keys}
         self.names = list(self._keys)
         self.matrix = self._data if not self.named and self._data.dtype.kind in "biuf" else None
@@ -133,11 +140,15 @@ class Table:
         )
 
     def column(self, name: str) -> Any:
-        """A Narwhals series, or a NumPy array where Narwhals knows no type for the cells."""
+        """A Narwhals series, or a NumPy array where the cells must be looked at one by one."""
         if not self.named:
             return self._data[:, self._keys[name]]
         series = self._data.get_column(self._keys[name])
-        return series.to_numpy() if series.dtype in (nw.Object, nw.Unknown) else series
+        # Narwhals guesses the type of pandas objects from the first rows alone.
+        untyped = str(getattr(series.to_native(), "dtype", "")) == "object"
+        if untyped or series.dtype in (nw.Object, nw.Unknown):
+            return np.asarray(series.to_native())
+        return np.array(series.to_list(), dtype=object) if series.dtype == nw.Time else series
 
 
 def _column_names(X: Any) -> list[Any]:
@@ -147,8 +158,11 @@ def _column_names(X: Any) -> list[Any]:
 
 
 def _as_matrix(X: Any) -> np.ndarray:
+    try:
+        matrix = np.asarray(X)
+    except ValueError:
+        raise ValueError("X must be a table with rows of one length.") from None
     # A list that mixes numbers and text would otherwise become all text.
-    matrix = np.asarray(X)
     if matrix.dtype.kind in "US" and not isinstance(X, np.ndarray):
         matrix = np.asarray(X, dtype=object)
     if matrix.dtype.kind == "c":
@@ -169,7 +183,9 @@ def _origins(sample: np.ndarray) -> np.ndarray:
 
 
 def _fit_column(name: str, values: Any) -> Column:
-    kind = _kind(name, values) or "number"
+    kind = _kind(name, values)
+    if kind is None:
+        return Column(name, "category")
     if kind == "category":
         levels, codes = _levels(values)
         counts: Counter[str] = Counter()
@@ -183,8 +199,8 @@ def _fit_column(name: str, values: Any) -> Column:
 
 
 def _encode(column: Column, values: Any) -> np.ndarray:
-    kind = _kind(column.name, values)
-    if kind is None:
+    taught_nothing = column.kind == "category" and not column.levels
+    if taught_nothing or (kind := _kind(column.name, values)) is None:
         return np.full((1, 1), np.nan)
     if column.kind == "category" and kind != "date":
         levels, codes = _levels(values)
@@ -216,28 +232,24 @@ def _kind(name: str, values: Any) -> Kind | None:
         if dtype in (nw.String, nw.Categorical, nw.Enum):
             return "category"
         raise TypeError(f"Column {name!r} has the type {dtype}, which cannot be a feature.")
-    if values.dtype.kind != "O":
-        return (
-            "date"
-            if values.dtype.kind == "M"
-            else "category"
-            if values.dtype.kind in "UST"
-            else "number"
-        )
-    types = {type(cell) for cell in values if not is_gap(cell)}
+    if values.dtype.kind == "f" and np.isnan(values).all():
+        return None
+    if values.dtype.kind in "UST":
+        return "category"
+    if values.dtype.kind in "biufmM":
+        return "date" if values.dtype.kind == "M" else "number"
     kinds: set[Kind] = set()
-    for cell_type in types:
-        if issubclass(cell_type, str):
-            kinds.add("category")
-        elif issubclass(cell_type, datetime.date | np.datetime64):
-            kinds.add("date")
-        elif issubclass(cell_type, numbers.Number | np.bool_):
-            kinds.add("number")
-        else:
+    for cell_type in set(map(type, values)) - {type(None)}:
+        # Gaps come in many types: NaN is a float, and the NaT of pandas is a datetime.
+        if all(cell is np.nan or is_gap(cell) for cell in values if type(cell) is cell_type):
+            continue
+        fitting = {kind for kind, types in CELL_KINDS.items() if issubclass(cell_type, types)}
+        if not fitting:
             raise TypeError(
                 f"Column {name!r} holds a {cell_type.__name__}, but each argument must be a "
                 "string, a date or a number."
             )
+        kinds |= fitting
     if len(kinds) > 1:
         raise ValueError(
             f"Column {name!r} mixes {' and '.join(sorted(kinds))} values; keep one type."
@@ -254,8 +266,19 @@ def _numbers(values: Any) -> np.ndarray:
     if values.dtype.kind == "m":
         return values / np.timedelta64(1, "s")
     if values.dtype.kind == "O":
-        return np.array([np.nan if is_gap(cell) else cell for cell in values], dtype=np.float64)
+        return np.array([_number(cell) for cell in values], dtype=np.float64)
     return values.astype(np.float64, copy=False)
+
+
+def _number(cell: Any) -> Any:
+    """Durations and times of day are in seconds."""
+    if isinstance(cell, float | int):
+        return cell
+    if isinstance(cell, datetime.time):
+        return 3600 * cell.hour + 60 * cell.minute + cell.second + cell.microsecond / 1e6
+    if isinstance(cell, datetime.timedelta | np.timedelta64):
+        return np.timedelta64(cell) / np.timedelta64(1, "s")
+    return np.nan if is_gap(cell) else cell
 
 
 def _days(values: Any) -> np.ndarray:
@@ -265,8 +288,14 @@ def _days(values: Any) -> np.ndarray:
             values = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
         values = values.to_numpy()
     if values.dtype.kind == "O":
-        values = np.array([None if is_gap(cell) else cell for cell in values])
+        values = np.array([_in_utc(cell) for cell in values], dtype=object)
     return (values.astype("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+
+
+def _in_utc(cell: Any) -> Any:
+    if getattr(cell, "tzinfo", None):
+        return cell.astimezone(datetime.UTC).replace(tzinfo=None)
+    return None if is_gap(cell) else cell
 
 
 def _levels(values: Any) -> tuple[list[Any], np.ndarray]:
@@ -284,10 +313,9 @@ def _levels(values: Any) -> tuple[list[Any], np.ndarray]:
         distinct = text.drop_nulls().unique().to_list()
         codes = text.replace_strict(distinct, range(len(distinct)), return_dtype=nw.Int64)
         return [*distinct, None], codes.fill_null(len(distinct)).to_numpy()
-    places: dict[Any, int] = {}
     cells = values.to_list() if isinstance(values, nw.Series) else values.tolist()
-    codes = np.array([places.setdefault(_text(cell), len(places)) for cell in cells], dtype=np.intp)
-    return list(places), codes
+    places = {cell: place for place, cell in enumerate(dict.fromkeys(cells))}
+    return list(map(_text, places)), np.fromiter(map(places.get, cells), np.intp, len(cells))
 
 
 def _text(cell: Any) -> str | None:

@@ -1,0 +1,24 @@
+"""The engines that every trained-model sweep runs on."""
+
+from typing import NamedTuple
+
+import pytest
+
+
+class Engine(NamedTuple):
+    name: str
+    brief: dict  # engine_params for a test that needs some learning, but not the best fit
+
+    def regressor(self, head, brief=False, **settings):
+        from lossfit import Regressor
+
+        params = self.brief if brief else None
+        return Regressor(head, self.name, params, **{"n_jobs": 1, **settings})
+
+
+ENGINES = [Engine("lightgbm", {"num_iterations": 6, "learning_rate": 0.4})]
+
+
+@pytest.fixture(scope="session", params=ENGINES, ids=lambda engine: engine.name)
+def engine(request):
+    return request.param
