@@ -1,9 +1,11 @@
 """The model file: a zip archive of one JSON document and each member's predictor. No pickle."""
 
+import hashlib
 import json
 import os
 import zipfile
 import zlib
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,7 @@ from lossfit.model import Member, Model
 
 VERSION = 1
 MAX_BYTES = 2**31  # unpacked
-DOCUMENT = "model.json"
+DOCUMENT, CHECKSUM = "model.json", "checksum"
 
 Path = str | os.PathLike[str]
 
@@ -42,6 +44,7 @@ def write(path: Path, model: Model, features: Features, settings: dict[str, Any]
     }
     entries = {DOCUMENT: json.dumps(document, default=_plain).encode()}
     entries |= {_entry(k): member.predictor.to_bytes() for k, member in enumerate(model.members)}
+    entries[CHECKSUM] = _checksum(entries.values())
     if sum(map(len, entries.values())) > MAX_BYTES:
         raise ValueError(f"The model is over the limit of {MAX_BYTES >> 30} GiB for a model file.")
     with atomic_write(path) as stream, zipfile.ZipFile(stream, "w") as archive:
@@ -76,7 +79,8 @@ _DAMAGE = (
 def _unpacked(archive: zipfile.ZipFile) -> tuple[Model, Features, dict[str, Any]]:
     if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
         raise _Unusable(f"it unpacks to over the limit of {MAX_BYTES >> 30} GiB.")
-    document = json.loads(archive.read(DOCUMENT))
+    text = archive.read(DOCUMENT)
+    document = json.loads(text)
     if document["format"] != "lossfit":
         raise ValueError("it has another format")
     if document["version"] > VERSION:
@@ -84,19 +88,33 @@ def _unpacked(archive: zipfile.ZipFile) -> tuple[Model, Features, dict[str, Any]
             f"it has format version {document['version']}, and this lossfit reads up to "
             f"{VERSION}. Upgrade lossfit."
         )
+    # LightGBM's parser can end the process on damaged trees, so nothing unchecked may reach it.
+    predictors = [archive.read(_entry(index)) for index in range(len(document["members"]))]
+    if archive.read(CHECKSUM) != _checksum([text, *predictors]):
+        raise ValueError("its contents have changed since it was saved")
+    try:
+        engine = engines.get(document["engine"])
+    except ValueError:
+        raise _Unusable(f"it needs the engine {document['engine']!r}. Upgrade lossfit.") from None
     features, members = Features.from_dict(document["features"]), []
-    for index, saved in enumerate(document["members"]):
+    for saved, content in zip(document["members"], predictors, strict=True):
         if (name := saved["head"]["name"]) not in heads.names():
-            raise _Unusable(f"import and register the class of its head, {name!r}, first.")
+            raise _Unusable(
+                f"import and register the class of its head, {name!r}, first. If that head is "
+                "not your own, upgrade lossfit."
+            )
         head = heads.from_dict(saved["head"])
-        predictor = engines.get(document["engine"]).predictor.from_bytes(
-            archive.read(_entry(index)), len(features.owners), head.n_outputs
-        )
+        predictor = engine.predictor.from_bytes(content, len(features.owners), head.n_outputs)
         offset = np.array(saved["offset"], dtype=float).reshape(head.n_outputs)
         members.append(Member(head, predictor, offset, float(saved["weight"])))
-    if not members:
-        raise ValueError("it has no members")
     return Model(document["engine"], tuple(members)), features, document["settings"]
+
+
+def _checksum(contents: Iterable[bytes]) -> bytes:
+    digest = hashlib.sha256()
+    for content in contents:
+        digest.update(content)
+    return digest.hexdigest().encode()
 
 
 def _entry(index: int) -> str:

@@ -1,0 +1,61 @@
+"""Write the stored model files of the current format version: python tests/models/make.py
+
+Every later release must load them, so leave the folders of released versions as they are.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from lossfit import Regressor, heads, model_file
+
+ROWS, NEW_ROWS, LEVELS = 1200, 8, [0.1, 0.5, 0.9]
+
+
+def examples():
+    """Features, and for each file a head and its labels."""
+    rng = np.random.default_rng(0)
+    city, day, age = rng.integers(0, 3, ROWS), rng.integers(0, 365, ROWS), rng.normal(size=ROWS)
+    columns = {
+        "city": np.array(["Oslo", "Lima", "São Paulo"])[city],
+        "day": np.datetime64("2024-01-01") + day,
+        "age": np.where(rng.random(ROWS) < 0.1, np.nan, age.round(2)),
+        "member": rng.random(ROWS) < 0.5,
+    }
+    score = 0.5 * age + 0.6 * (city == 1) + day / 365 + 0.5 * rng.normal(size=ROWS)
+    spend = (rng.normal(age + 0.5) > 0) * np.exp(2 + score)
+    order = ["low", "mid", "high"]
+    return pl.DataFrame(columns, nan_to_null=True), {
+        "auto": ("auto", spend),
+        "mse": ("mse", spend),
+        "ziln": ("ziln", spend),
+        "buckets": (heads.Buckets(n_buckets=8, n_basis=2), spend),
+        "ordinal": (heads.Ordinal(order=order), np.array(order)[np.digitize(score, [0.3, 1.1])]),
+        "negative_binomial": ("negative_binomial", rng.poisson(np.exp(score))),
+        "von_mises": (heads.VonMises(period=24), 4 * score % 24),
+    }
+
+
+def main():
+    folder = Path(__file__).parent / f"v{model_file.VERSION}"
+    folder.mkdir(exist_ok=True)
+    X, cases = examples()
+    gaps = pl.DataFrame({"city": ["Apia"]})
+    new = pl.concat([X.head(NEW_ROWS), gaps], how="diagonal")
+    new.write_csv(folder / "rows.csv")
+    params = {"num_iterations": 6, "learning_rate": 0.4, "num_leaves": 4}
+    for name, (head, y) in cases.items():
+        model = Regressor(head, engine_params=params, n_jobs=1).fit(X, y)
+        model.save(folder / f"{name}.lossfit")
+        expected = {"prediction": model.predict(new).tolist()}
+        if model.heads_[0].has_distribution:
+            quantiles = model.predict_distribution(new).quantile(LEVELS)
+            expected |= {"levels": LEVELS, "quantiles": quantiles.tolist()}
+        (folder / f"{name}.json").write_text(json.dumps(expected) + "\n")
+        print(f"{name}.lossfit: {model.heads_}")
+
+
+if __name__ == "__main__":
+    main()
