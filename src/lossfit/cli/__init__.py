@@ -35,8 +35,11 @@ def main() -> None:
         except BrokenPipeError:  # as in `lossfit predict ... | head`
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         except (ValueError, TypeError, OSError) as error:
-            named = isinstance(error, OSError) and error.filename
-            terminal.note(
-                f"Error: {error.filename}: {error.strerror}." if named else f"Error: {error}"
-            )  # type: ignore[union-attr]
+            terminal.note(f"Error: {_described(error)}")
             sys.exit(2)
+
+
+def _described(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    return str(error)

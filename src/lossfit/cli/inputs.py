@@ -9,7 +9,7 @@ import polars as pl
 
 from lossfit import heads
 from lossfit.cli.terminal import note
-from lossfit.tables import Table, read_table
+from lossfit.tables import Kind, Table, read_table
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def read_training(
     target = table.find(target)
     y = _categories(table, target) if ordered else _target(table, target)
     keywords: dict[str, pl.Series] = {}
-    roles = [
+    roles: list[tuple[str, str | None, Kind | None]] = [
         ("sample_weight", weight, "number"),
         ("time", time, None),
         ("groups", group, "category"),
@@ -92,7 +92,9 @@ def read_training(
         if name is not None:
             if table.find(name) == target:
                 raise ValueError(f"{target!r} is the target, and cannot also be the {keyword}.")
-            keywords[keyword] = column = table.column(name, kind)  # type: ignore[arg-type]
+            keywords[keyword] = column = table.column(name, kind)
+            if keyword == "time" and column.dtype in (pl.String, pl.Categorical, pl.Enum):
+                keywords[keyword] = column = _dates(table, name)
             if len(gaps := (column.is_null() & y.is_not_null()).arg_true()):
                 raise ValueError(
                     f"{table.source}, {table.place(gaps[0])}: column {table.find(name)!r} is "
@@ -126,7 +128,16 @@ def _target(table: Table, name: str) -> pl.Series:
         raise ValueError(
             f"Column {name!r} holds categories; give their --order, as in low,mid,high."
         )
-    return y.cast(pl.Float64).fill_nan(None) if y.dtype.is_numeric() else y
+    if not (y.dtype.is_numeric() or y.dtype in (pl.Boolean, pl.Null)):
+        raise ValueError(f"Column {name!r} has the type {y.dtype}, but a target must be numbers.")
+    return y.cast(pl.Float64).fill_nan(None)
+
+
+def _dates(table: Table, name: str) -> pl.Series:
+    """Parquet files often hold dates as text."""
+    if (column := table.column(name, "date")).dtype != pl.Datetime:
+        raise ValueError(f"Column {name!r} holds categories, but --time needs dates or numbers.")
+    return column
 
 
 def _categories(table: Table, name: str) -> pl.Series:

@@ -41,7 +41,7 @@ def predict(
     from lossfit.tables import read_table, write_table
 
     refuse_overwriting(out, model, file)
-    fitted, table = load(model), read_table(file)
+    fitted, table = load(model), read_table(file, keep_empty_rows=True)
     order = fitted.heads_[0].order
     levels = {f"q{text}": _number("--quantiles", text) for text in comma_list(quantiles)}
     limits = {f"prob_above_{text}": _limit(text, order) for text in comma_list(prob_above)}

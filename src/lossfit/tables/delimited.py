@@ -22,7 +22,7 @@ SEPARATOR_LINE = re.compile(r'"?sep=([\t -~])"?[\t,; ]*(?=\n)', re.IGNORECASE)
 WIDTH = pl.col("cells").list.len()
 
 
-def read_delimited(text: str, source: str, notes: list[str]) -> Table:
+def read_delimited(text: str, source: str, notes: list[str], keep_empty_rows: bool) -> Table:
     """Find the table in `text`, adding to `notes` whatever was left out."""
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
@@ -45,19 +45,24 @@ def read_delimited(text: str, source: str, notes: list[str]) -> Table:
         )
         return records.filter(~unwanted)
 
-    records = split_records(text.rstrip("\n"), separator)
+    records = split_records(text.removesuffix("\n"), separator)
     blank = records["text"].str.strip_chars() == ""
+    blank_lines = records["line"].filter(blank)
     if blank.any():
         records = records.filter(~blank)
     # A spreadsheet saves its blank rows as bare separators.
     bare = pl.col("text").str.contains(rf'^(?:\s|""|\x{ord(separator):02x})*$') & (WIDTH > 1)
-    records = skip(records, bare, "empty row")
+    empty_lines = records.filter(bare & keep_empty_rows)["line"]
+    records = records.filter(~bare) if keep_empty_rows else skip(records, bare, "empty row")
     if records.is_empty():
         raise ValueError(f"{source} is empty. It needs a row of column names and rows of data.")
 
     rows = as_lists(records.head(SAMPLE_LINES))
     start = find_header(rows)
     header, rows = rows[start], rows[start + 1 :]
+    if keep_empty_rows and len(header) == 1:  # with no separators, an empty row is a blank line
+        empty_lines = blank_lines
+    empty_lines = empty_lines.filter(empty_lines > records["line"][start])
     records = skip(records, pl.col("line") < records["line"][start], "title row").slice(1)
     if len(header) > 1:
         comment = pl.col("text").str.contains("^(?:#|```)") & (len(header) > WIDTH)
@@ -66,7 +71,7 @@ def read_delimited(text: str, source: str, notes: list[str]) -> Table:
         )
     if records.height > 1 and is_units_row(as_lists(records.head(1))[0], rows[1:]):
         records = skip(records, pl.col("line") == records["line"][0], "units row")
-    if records.is_empty():
+    if records.is_empty() and empty_lines.is_empty():
         raise ValueError(f"{source} has no rows of data below its column names.")
     _check_widths(records, header, usual_width([len(row) for row in rows]), source)
 
@@ -75,10 +80,13 @@ def read_delimited(text: str, source: str, notes: list[str]) -> Table:
     ]
     frame = tidy(records.select(cells), quoted='"' in text)
     marks = find_marks([cell for row in rows for cell in row], separator)
-    if ends_with_total(frame.get_columns(), marks):
+    if frame.height and ends_with_total(frame.get_columns(), marks):
         records = skip(records, pl.col("line") == records["line"][-1], "total row")
         frame = frame.head(-1)
-    return Table(source, header, frame.get_columns(), records["line"], marks, notes)
+    lines = pl.concat([records["line"], empty_lines])
+    if len(empty_lines):
+        frame = pl.concat([frame, frame.clear(len(empty_lines))])[lines.arg_sort()]
+    return Table(source, header, frame.get_columns(), lines.sort(), marks, notes)
 
 
 def _read_clean(text: str, separator: str, source: str, notes: list[str]) -> Table | None:

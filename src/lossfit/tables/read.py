@@ -23,8 +23,11 @@ UNSUPPORTED = {
 }
 
 
-def read_table(path: str | os.PathLike[str]) -> Table:
-    """Read a CSV, TSV or Parquet file, gzipped or not. Any fault in it is a `ValueError`."""
+def read_table(path: str | os.PathLike[str], *, keep_empty_rows: bool = False) -> Table:
+    """Read a CSV, TSV or Parquet file, gzipped or not. Any fault in it is a `ValueError`.
+
+    `keep_empty_rows` is for callers whose output must line up with the file's rows.
+    """
     try:
         content = Path(path).read_bytes()
     except FileNotFoundError:
@@ -33,10 +36,10 @@ def read_table(path: str | os.PathLike[str]) -> Table:
         raise ValueError(f"{path} is a folder. Name a CSV or Parquet file in it.") from None
     except OSError as error:
         raise ValueError(f"Cannot read {path}: {error.strerror}.") from None
-    return parse_table(content, str(path))
+    return parse_table(content, str(path), keep_empty_rows=keep_empty_rows)
 
 
-def parse_table(content: bytes, source: str) -> Table:
+def parse_table(content: bytes, source: str, *, keep_empty_rows: bool = False) -> Table:
     """Read the bytes of a file that messages will call `source`."""
     if content.startswith(b"\x1f\x8b"):
         try:
@@ -50,7 +53,7 @@ def parse_table(content: bytes, source: str) -> Table:
         if opening.startswith(signature):
             raise ValueError(f"{source} is {description}. Save the table as CSV or Parquet.")
     text, notes = _decode(content, source)
-    return read_delimited(text, source, notes)
+    return read_delimited(text, source, notes, keep_empty_rows)
 
 
 def _read_parquet(content: bytes, source: str) -> Table:
