@@ -44,8 +44,14 @@ def safe_steps(head: Head) -> dict[str, Any]:
 
 class _Objective:
     def __init__(self, head: Head) -> None:
+        if not isinstance(head, Head):
+            raise TypeError(f"Expected a head, such as heads.ZILN().fitted(y); got {head!r}.")
         self.head = head
         self.encoded: dict[int, tuple[Any, Any, Rows]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A booster's parameters are copied and pickled with it, which the labels must not be.
+        return type(self), (self.head,)
 
     def __call__(self, scores: np.ndarray, dataset: Any) -> tuple[np.ndarray, np.ndarray]:
         raw = scores.reshape(len(scores), -1)
