@@ -182,7 +182,7 @@ def test_predict_keeps_rows_that_are_all_gaps_in_their_place(run, shop, model, c
     outcome = run(f"predict {model}.lossfit gaps.csv --keep store")
     assert outcome.table["store"].to_list() == rows["store"].to_list()
     np.testing.assert_allclose(outcome.table["prediction"], load(f"{model}.lossfit").predict(rows))
-    assert outcome.err == ""
+    assert f"missing: {len(empty)} in all, from line {empty[0] + 2}." in outcome.err
 
 
 def test_empty_rows_above_the_header_are_not_data(run, folder):

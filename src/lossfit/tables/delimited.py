@@ -85,6 +85,10 @@ def read_delimited(text: str, source: str, notes: list[str], keep_empty_rows: bo
         frame = frame.head(-1)
     lines = pl.concat([records["line"], empty_lines])
     if len(empty_lines):
+        notes.append(
+            f"Kept the empty rows of {source}, with every value missing: {len(empty_lines):,} in "
+            f"all, from line {empty_lines[0]}."
+        )
         frame = pl.concat([frame, frame.clear(len(empty_lines))])[lines.arg_sort()]
     return Table(source, header, frame.get_columns(), lines.sort(), marks, notes)
 
