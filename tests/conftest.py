@@ -7,6 +7,7 @@ import pytest
 
 class Engine(NamedTuple):
     name: str
+    rounds: str  # the entry of engine_params that limits the rounds
     brief: dict  # engine_params for a test that needs some learning, but not the best fit
 
     def regressor(self, head, brief=False, **settings):
@@ -16,7 +17,7 @@ class Engine(NamedTuple):
         return Regressor(head, self.name, params, **{"n_jobs": 1, **settings})
 
 
-ENGINES = [Engine("lightgbm", {"num_iterations": 6, "learning_rate": 0.4})]
+ENGINES = [Engine("lightgbm", "num_iterations", {"num_iterations": 6, "learning_rate": 0.4})]
 
 
 @pytest.fixture(scope="session", params=ENGINES, ids=lambda engine: engine.name)

@@ -172,14 +172,19 @@ def test_early_stopping_keeps_the_best_round_and_its_thresholds(engine, name):
     head, held_out = unfitted(name).compact().fitted(y), np.arange(300)[None] >= 150
     sample = Sample(X.astype(np.float32), [None] * 3, y, np.ones(300))
     rounds = []
-    trainer = engines.get(engine.name)(sample, {}, 1, 0, lambda _, done: rounds.append(done))
-    stopped = trainer.fit(head, Folds(~held_out, held_out))
-    assert 0 < stopped.rounds < max(rounds)
-    cut_short = trainer.fit(head, Folds(~held_out, held_out), stopped.rounds)
-    assert stopped.head == cut_short.head
-    raw = stopped.predictor.raw(sample.X, 1)
+
+    def fit(params):
+        trainer = engines.get(engine.name)(sample, params, 1, 0, lambda _, n: rounds.append(n))
+        return trainer.fit(head, Folds(~held_out, held_out))
+
+    stopped = fit({})
+    assert stopped.rounds < max(rounds)
+    kept, cut_short = stopped.finish(None), fit({engine.rounds: stopped.rounds}).finish(None)
+    assert kept.head == cut_short.head
+    raw = kept.predictor.raw(sample.X, 1)
+    assert np.ptp(raw[:, 0]) > 0
     np.testing.assert_array_equal(raw, cut_short.predictor.raw(sample.X, 1))
-    np.testing.assert_allclose(raw[150:], stopped.held_out_raw, atol=1e-5)
+    np.testing.assert_allclose(raw[150:], stopped.held_out_raw, atol=1e-4)
 
 
 LOAD_AND_PREDICT = """

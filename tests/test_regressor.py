@@ -174,9 +174,14 @@ def test_bad_settings_are_explained(settings, message):
 
 def test_lightgbm_aliases_override_the_defaults():
     def predictions(**params):
-        return Regressor("mse", engine_params=params, n_jobs=1).fit(X, Y).predict(X)
+        return Regressor("mse", engine_params=params, n_jobs=1).fit(X, y).predict(X)
 
-    main = predictions(num_iterations=3, learning_rate=0.05, min_data_in_leaf=40)
-    aliased = predictions(n_estimators=3, eta=0.05, min_child_samples=40)
-    np.testing.assert_array_equal(aliased, main)
-    assert 0 < main.std() < predictions(num_iterations=3).std() / 2
+    y = np.sign(X[:, 1] * X[:, 2] + X[:, 1] - 0.5)  # an interaction, which only trees can learn
+    for name, alias, value in [
+        ("num_iterations", "n_estimators", 1),
+        ("learning_rate", "eta", 0.01),
+        ("min_data_in_leaf", "min_child_samples", 100),
+    ]:
+        aliased = predictions(**{alias: value})
+        np.testing.assert_array_equal(aliased, predictions(**{name: value}))
+        assert not np.array_equal(aliased, predictions())

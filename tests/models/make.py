@@ -26,9 +26,11 @@ def examples():
     }
     score = 0.5 * age + 0.6 * (city == 1) + day / 365 + 0.5 * rng.normal(size=ROWS)
     spend = (rng.normal(age + 0.5) > 0) * np.exp(2 + score)
+    # No one family fits this, so that "auto" blends several.
+    mixed = np.where(city == 0, spend, (spend > 0) * rng.gamma(np.where(city == 1, 0.5, 30)))
     order = ["low", "mid", "high"]
     return pl.DataFrame(columns, nan_to_null=True), {
-        "auto": ("auto", spend),
+        "auto": ("auto", mixed),
         "mse": ("mse", spend),
         "ziln": ("ziln", spend),
         "buckets": (heads.Buckets(n_buckets=8, n_basis=2), spend),
@@ -48,6 +50,8 @@ def main():
     params = {"num_iterations": 6, "learning_rate": 0.4, "num_leaves": 4}
     for name, (head, y) in cases.items():
         model = Regressor(head, engine_params=params, n_jobs=1).fit(X, y)
+        if head == "auto" and len(model.heads_) < 2:
+            raise SystemExit("auto chose one head; change its labels so that a blend is stored.")
         model.save(folder / f"{name}.lossfit")
         expected = {"prediction": model.predict(new).tolist()}
         if model.heads_[0].has_distribution:
