@@ -1,6 +1,7 @@
 """A fitted model: a weighted blend of members, each a head with its predictor."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +12,7 @@ from lossfit.heads import Head
 STATISTICS = ("mean", "median", "mode")
 
 
-@dataclass(frozen=True)
-class Member:
+class Member(NamedTuple):
     head: Head
     predictor: Predictor
     offset: np.ndarray  # the calibration of each raw output

@@ -57,9 +57,9 @@ class Regressor(RegressorMixin, BaseEstimator):
         *,
         progress: Progress | None = None,
     ) -> Self:
-        """`eval_set` is (X, y) or (X, y, weights), and is never trained on. Without it, rows are
-        held out at random; or the latest by `time`; or whole `groups`. `progress` is called after
-        each round with a description and the rounds done."""
+        """`eval_set` is (X, y) or (X, y, weights); it only stops, calibrates and blends. Without
+        it, rows are held out at random; or the latest by `time`; or whole `groups`. `progress` is
+        called as training goes, with the head's name and the rounds done."""
         if len(getattr(y, "shape", ())) == 2 and y.shape[1] == 1:
             message = "A column-vector y was passed when a 1d array was expected."
             warnings.warn(message, DataConversionWarning, stacklevel=2)
@@ -104,7 +104,7 @@ class Regressor(RegressorMixin, BaseEstimator):
     def _heads(self) -> list[Head] | None:
         if isinstance(self.head, str) and self.head == "auto":
             return None
-        given = self.head if isinstance(self.head, list | tuple) else [self.head]
+        given: Any = self.head if isinstance(self.head, list | tuple) else [self.head]
         if not given or not all(isinstance(head, str | Head) for head in given):
             raise TypeError(
                 "head must be 'auto', a name such as 'ziln', a head such as heads.ZILN(), or a "

@@ -12,13 +12,14 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from lossfit.engines import smooth
 from lossfit.engines.base import Folds, Sample
 from lossfit.heads import Head
 from lossfit.heads.rows import Rows
 
 CYCLE = 3
 OFFSET_PRIOR = 20.0  # the precision that holds an offset near zero
-K = dict(icpt=0.3)
+INTERCEPT_RATE = 0.3
 
 
 class Grower(Protocol):
@@ -66,6 +67,11 @@ class Boosting:
         self.raw = np.zeros((len(y), head.n_outputs), np.float32, "F")  # folds stacked as rows
         self.intercept, self.offset = np.zeros((2, head.n_outputs), np.float32)
         self.rounds, self.next_shared = 0, CYCLE
+        self.sample, self.folds = sample, folds
+        self.curves, self.base = (
+            smooth.Curves.flat(head.n_outputs * self.n_folds),
+            self.raw.copy("F"),
+        )
         self.history = [self.state]
 
     @property
@@ -74,12 +80,13 @@ class Boosting:
         return State(self.rounds, sizes, self.head, self.intercept.copy())
 
     def until_no_gain(
-        self, most: int, patience: float, report: Callable[[int], None]
+        self, smooth_start: bool, most: int, patience: float, report: Callable[[int], None]
     ) -> tuple[State, np.ndarray]:
         """The state in which the held-out rows did best, and the raw outputs in it."""
-        best, raw, least = self.state, self.raw.copy("F"), self._held_out_loss()
-        first, tolerance = least, min(1e-4, 0.1 / len(self.places))
-        while self.rounds < most and self.rounds - best.rounds < patience:
+        first, tolerance = self._held_out_loss(), min(1e-4, 0.1 / len(self.places))
+        least = self._start_smoothly(first) if smooth_start else first
+        best, raw = self.state, self.raw.copy("F")
+        while self.rounds < most and self.rounds - best.rounds < patience + best.rounds // 10:
             self._cycle(min(CYCLE, most - self.rounds))
             report(self.rounds)
             loss = self._held_out_loss()
@@ -105,6 +112,17 @@ class Boosting:
             self._cycle(min(CYCLE, until - self.rounds))
             report(self.rounds)
 
+    def _start_smoothly(self, constant_loss: float) -> float:
+        """Start from curves unless the held-out rows like them less than a constant."""
+        before = self.head, self.raw, self.offset.copy()
+        self.head, curves = smooth.fit(self.head, self.sample, self.folds)
+        self.raw = curves.raw(self.sample.X).T.reshape(len(self.offset), -1).T.astype(np.float32)
+        if not (loss := self._held_out_loss()) < constant_loss:
+            self.head, self.raw, self.offset = before
+            return constant_loss
+        self.curves, self.base, self.history = curves, self.raw.copy("F"), [self.state]
+        return loss
+
     def _cycle(self, rounds: int) -> None:
         gradient, curvature = self.train.derivatives(self.head, self.raw)
         for outputs, grower, shaping in self.groups:
@@ -112,7 +130,7 @@ class Boosting:
             if shaping:
                 # With no split worth making, the trees could not move the outputs at all.
                 step = _newton_step(slope.sum(axis=1), bend.sum(axis=1))
-                self.intercept[outputs] += K["icpt"] * step
+                self.intercept[outputs] += INTERCEPT_RATE * step
                 slope += bend * step[:, None]
             for done in range(1 if shaping else rounds):
                 if done and not self.head.has_distribution:  # such losses have kinks
@@ -134,7 +152,8 @@ class Boosting:
 
     def _take(self, outputs: np.ndarray, scores: np.ndarray) -> None:
         for output, score in zip(outputs, scores.T.reshape(len(outputs), -1), strict=True):
-            np.add(score, self.intercept[output], out=self.raw[:, output], dtype=np.float32)
+            np.add(score, self.base[:, output], out=self.raw[:, output], dtype=np.float32)
+            self.raw[:, output] += self.intercept[output]
 
     def _held_out_loss(self) -> float:
         raw = self.raw.T.take(self.places, axis=1).T
@@ -142,11 +161,14 @@ class Boosting:
             return self.held_out.loss(self.head, raw)
         # Trees grow overconfident long before they stop learning. Calibration mends that, so the
         # loss is taken as it will be afterwards.
-        loss, gradient, curvature = self.held_out.evaluate(self.head, raw + self.offset)
-        slope, bend = gradient.sum(axis=0), curvature.sum(axis=0)
-        step = 0.8 * _newton_step(slope + OFFSET_PRIOR * self.offset, bend + OFFSET_PRIOR)
-        self.offset += step
-        return loss + float(step @ (slope + bend * step / 2)) / self.held_out.total
+        for _ in range(4):
+            loss, gradient, curvature = self.held_out.evaluate(self.head, raw + self.offset)
+            slope, bend = gradient.sum(axis=0), curvature.sum(axis=0)
+            step = 0.8 * _newton_step(slope + OFFSET_PRIOR * self.offset, bend + OFFSET_PRIOR)
+            self.offset += step / max(1, 2 * np.abs(step).max())
+            if np.abs(step).max() < 0.1:  # near enough for a parabola to give the rest
+                return loss + float(step @ (slope + bend * step / 2)) / self.held_out.total
+        return loss
 
 
 def _newton_step(slope: np.ndarray, bend: np.ndarray) -> np.ndarray:

@@ -3,7 +3,9 @@
 import difflib
 import json
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Self, cast
 
 import lightgbm
@@ -11,7 +13,8 @@ import numpy as np
 from lightgbm.basic import _ConfigAliases
 
 from lossfit.engines.base import Finished, Fit, Folds, Progress, Sample
-from lossfit.engines.boosting import Boosting, K, State
+from lossfit.engines.boosting import Boosting, State
+from lossfit.engines.smooth import Curves
 from lossfit.heads import Head
 from lossfit.heads.base import require_range
 from lossfit.lightgbm import safe_steps
@@ -39,7 +42,7 @@ OWNED = {
     "num_threads": "use n_jobs",
     "seed": "use random_state",
 }
-K.update(since=0.5, until=1.1, leaves=lambda r, n: max(n**0.5 / 8, 4) * (1 + r // 40))
+REDONE_FROM, REDONE_UNTIL = 0.5, 1.1  # of the best round; earlier trees need no more rows
 MAX_LEAVES = 255
 CELLS_PER_THREAD = 30_000  # on fewer, a thread costs more than it saves
 
@@ -49,11 +52,11 @@ class Trees:
     """Each booster has a column for each of its outputs and each fold; folds are averaged."""
 
     boosters: list[tuple[list[int], lightgbm.Booster]]
-    intercept: np.ndarray
+    curves: Curves
     n_features: int
 
     def raw(self, X: np.ndarray, threads: int) -> np.ndarray:
-        raw, threads = np.tile(self.intercept, (len(X), 1)), min(threads, 1 + len(X) // 256)
+        raw, threads = self.curves.raw(X), min(threads, 1 + len(X) // 256)
         for outputs, booster in self.boosters if len(X) else []:
             scores = np.asarray(booster.predict(X, raw_score=True, num_threads=threads))
             raw[:, outputs] += scores.reshape(len(X), len(outputs), -1).mean(axis=2)
@@ -61,7 +64,7 @@ class Trees:
 
     def importances(self) -> np.ndarray:
         gains = (booster.feature_importance("gain") for _, booster in self.boosters)
-        return sum(gains, np.zeros(self.n_features))
+        return sum(gains, np.bincount(self.curves.ramps.column, self.curves.gain, self.n_features))
 
     def to_bytes(self) -> bytes:
         # The training parameters are not needed again, and can hold paths.
@@ -69,7 +72,7 @@ class Trees:
             {"outputs": outputs, "model": booster.model_to_string().partition("\nparameters:")[0]}
             for outputs, booster in self.boosters
         ]
-        return json.dumps({"intercept": self.intercept.tolist(), "boosters": boosters}).encode()
+        return json.dumps({"curves": self.curves.to_dict(), "boosters": boosters}).encode()
 
     @classmethod
     def from_bytes(cls, content: bytes, n_features: int, n_outputs: int) -> Self:
@@ -84,11 +87,13 @@ class Trees:
             if booster.num_feature() != n_features or not outputs or columns % len(outputs):
                 raise ValueError("the trees do not match the columns and the head")
             boosters.append((outputs, booster))
-        return cls(boosters, np.array(saved["intercept"], float).reshape(n_outputs), n_features)
+        return cls(boosters, Curves.from_dict(saved["curves"], n_features, n_outputs), n_features)
 
 
 class _Grower:
-    def __init__(self, data: lightgbm.Dataset, params: dict[str, Any], leaves: Any) -> None:
+    def __init__(
+        self, data: lightgbm.Dataset, params: dict[str, Any], leaves: Callable[[int], int] | None
+    ) -> None:
         self.booster, self.size = lightgbm.Booster(params, data), 0
         self.leaves, self.current = leaves, params["num_leaves"]
 
@@ -125,11 +130,13 @@ class LightGBM:
         self, sample: Sample, params: dict[str, Any], threads: int, seed: int, progress: Progress
     ) -> None:
         rows, columns = sample.X.shape
+        params = dict(params)
+        self.smooth_start = params.pop("smooth_start", True)
         self.sample, self.progress, self.given = sample, progress, _by_main_name(params)
         self.threads = int(np.clip(rows * columns // CELLS_PER_THREAD, 1, threads))
         self.params: dict[str, Any] = {
             **DEFAULTS,
-            "num_leaves": int(np.clip(math.sqrt(rows) / 8, 4, MAX_LEAVES // 2)),
+            "num_leaves": _leaves(rows, 0),
             "min_data_in_leaf": int(np.clip(rows // 40, 1, 10)),
             "min_data_in_bin": 3 if rows > 1000 else 1,
             "feature_pre_filter": False,
@@ -155,7 +162,7 @@ class LightGBM:
             # A split's gain is a chi-squared statistic, and larger tables offer more to chance.
             evidence = {"min_gain_to_split": 0.7 * math.log(len(self.sample.y))} if shaping else {}
             params = {**safe_steps(head), **evidence, **self.params}
-            leaves = None if "num_leaves" in self.given else self._leaves
+            leaves = None if "num_leaves" in self.given else partial(_leaves, len(self.sample.y))
             return _Grower(self.data, {**params, "num_class": columns}, leaves)
 
         def report(rounds: int) -> None:
@@ -165,13 +172,15 @@ class LightGBM:
         best, raw = boosting.state, boosting.raw
         can_learn = self.can_split and len(boosting.places)
         if can_learn:
-            best, raw = boosting.until_no_gain(self.most_rounds, self.patience, report)
+            best, raw = boosting.until_no_gain(
+                self.smooth_start, self.most_rounds, self.patience, report
+            )
 
         def finish(rows: np.ndarray | None) -> Finished:
             if rows is None or not can_learn:
                 return self._finished(boosting, best, raw)
-            until = min(round(best.rounds * K["until"]), self.most_rounds)
-            boosting.redo(round(best.rounds * K["since"]), until, rows, report)
+            until = min(round(best.rounds * REDONE_UNTIL), self.most_rounds)
+            boosting.redo(round(best.rounds * REDONE_FROM), until, rows, report)
             return self._finished(boosting, boosting.state, boosting.raw)
 
         return Fit(best.head, best.rounds, raw[boosting.places], finish)
@@ -182,14 +191,22 @@ class LightGBM:
             if size:  # going through text drops the later rounds, and lets go of the data
                 text = cast(_Grower, grower).booster.model_to_string(num_iteration=size)
                 boosters.append((outputs.tolist(), lightgbm.Booster(model_str=text)))
-        trees = Trees(boosters, state.intercept.astype(float), self.sample.X.shape[1])
+        # A split's gain is that of a whole step, of which the trees took a part.
+        curves, rate = (
+            boosting.curves.folded(boosting.n_folds),
+            min(self.params["learning_rate"], 1),
+        )
+        gain = curves.gain / (rate * (2 - rate))
+        curves = curves._replace(level=curves.level + state.intercept, gain=gain)
+        trees = Trees(boosters, curves, self.sample.X.shape[1])
         return Finished(
             state.head, trees, raw.T.reshape(len(raw.T), boosting.n_folds, -1).mean(axis=1).T
         )
 
-    def _leaves(self, age: int) -> int:
-        """Small trees first: they waste least on noise. A long fit has earned larger ones."""
-        return min(int(K["leaves"](age, len(self.sample.y))), MAX_LEAVES)
+
+def _leaves(rows: int, age: int) -> int:
+    """Small trees first: they waste least on noise. A long fit has earned larger ones."""
+    return min(int(max(math.sqrt(rows) / 12, 4) * (1 + age / 25)), MAX_LEAVES)
 
 
 def _by_main_name(params: dict[str, Any]) -> dict[str, Any]:

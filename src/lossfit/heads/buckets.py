@@ -59,8 +59,8 @@ class Buckets(BinnedHead):
 
     @property
     def shaping(self) -> tuple[bool, ...]:
-        # The first polynomial tilts the whole distribution; the other outputs bend it.
-        return tuple(output > 0 and "basis" in self.constants for output in range(self.n_outputs))
+        # The first two polynomials place a hill; the other outputs bend it.
+        return tuple(output > 1 and "basis" in self.constants for output in range(self.n_outputs))
 
     @property
     def _n_logits(self) -> int:
@@ -95,27 +95,28 @@ class Buckets(BinnedHead):
         xp, label = backend.of(raw), target[0]
         logits = self._logits(raw)
         basis = self.constant("basis", raw) if "basis" in self.constants else None
+        across = None if basis is None else xp.transposed(basis)
         known: list[Array] = []
 
         def moments() -> list[Array]:
             """The probabilities, and the mean of each output's basis function under them."""
             if not known:
                 p = xp.softmax(logits)
-                known.extend([p, p if basis is None else xp.matmul(p, basis.T)])
+                known.extend([p, p if basis is None else xp.matmul(p, across)])
             return known
 
         def gradient() -> Array:
             if basis is None:
                 wanted = label if self.smoothing else xp.one_hot(label, logits.shape[-1], raw)
             else:
-                wanted = xp.matmul(label, basis.T) if self.smoothing else xp.take(basis.T, label)
+                wanted = xp.matmul(label, across) if self.smoothing else xp.take(across, label)
             return moments()[1] - wanted
 
         def curvature() -> Array:
             p, mean = moments()
             if basis is None:
                 return xp.clip(p * (1 - p), 1e-12)
-            return xp.clip(xp.matmul(p, (basis * basis).T) - mean * mean, 1e-6)
+            return xp.clip(xp.matmul(p, xp.transposed(basis * basis)) - mean * mean, 1e-6)
 
         def loss() -> Array:
             log_p = xp.log_softmax(logits)
@@ -149,7 +150,8 @@ class Buckets(BinnedHead):
     def _refined(self, coarse: Terms, raw: Array, slot: Array) -> Terms:
         xp, bucket, cell = backend.of(raw), slot // refinement.CELLS, slot % refinement.CELLS
         log_share, position = refinement.log_shares(self, self._tilt(raw), bucket)
-        share, basis = xp.exp(log_share), xp.take(self.constant("tilt_basis", raw).T, bucket)
+        share = xp.exp(log_share)
+        basis = xp.take(xp.transposed(self.constant("tilt_basis", raw)), bucket)
         mean = xp.sum(share * position)
 
         def curvature() -> Array:

@@ -7,7 +7,7 @@ from lossfit.engines.boosting import OFFSET_PRIOR
 from lossfit.heads import Head
 from lossfit.heads.rows import Rows
 
-MOST_ROWS = 50_000  # for a total; a regular sample of this many is exact enough
+FURTHEST = 2.0  # that a total may move a raw output
 SLOPE_ROWS = 500
 INSISTENCE = 25.0  # how much more a gap in the total counts than its sampling error suggests
 
@@ -50,53 +50,48 @@ def estimates_mean(head: Head, y: np.ndarray, weight: np.ndarray) -> bool:
 
 
 def matching_total(
-    fit: Finished, offset: np.ndarray, sample: Sample, counted: np.ndarray
-) -> np.ndarray:
-    """The nearest offset, in likelihood, at which predictions add up to the labels.
+    finished: Finished, offset: np.ndarray, sample: Sample, counted: np.ndarray
+) -> tuple[np.ndarray, float | None]:
+    """The nearest offset, in likelihood, at which predictions add up to the labels; and, if that
+    is too far to go, the predicted over the actual total that remains.
 
     Totals come from all the counted rows: a few whales would decide those of the held-out rows
     alone. A gap that one wild label makes is within sampling error, and moves nothing.
     """
-    head, y, weight = fit.head, sample.y[counted], sample.weight[counted]
-    wanted, unit = np.average(y, weights=weight), np.ptp(y)
+    head, raw, y = finished.head, finished.raw[counted], sample.y[counted]
+    share = sample.weight[counted] / sample.weight[counted].sum()
+    wanted, unit = share @ y, np.ptp(y)
     if not unit:
-        return offset
-    spread = np.average(((y - wanted) / unit) ** 2, weights=weight**2) * (weight**2).sum()
-    total_weight = weight.sum()
-    # Rows in order of their outputs make a regular sample far closer than a random one.
-    raw = fit.raw[counted]
-    order = np.argsort(raw[:, 0], kind="stable") if len(y) > MOST_ROWS else np.arange(len(y))
-    step = -(-len(y) // MOST_ROWS)
-    rows = order[step // 2 :: step]
-    raw, y, weight = raw[rows].astype(float), y[rows], weight[rows]
-    predicted = head.predict(raw + offset)
-    share = total_weight / weight.sum()
-    noise = min(share * np.sum((weight * (y - predicted) / unit) ** 2), spread) / total_weight**2
+        return offset, None
 
-    def gap_of(predictions: np.ndarray) -> float:
-        return float(np.average(predictions - wanted, weights=weight) / unit)
+    def errors(trial: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
+        return (head.predict(raw[rows] + trial) - y[rows]) / unit
 
-    gap = gap_of(predicted)
+    missed = errors(offset)
+    gap = share @ missed
+    noise = min(np.sum((share * missed) ** 2), np.sum((share * (y - wanted) / unit) ** 2))
     if gap**2 <= noise / 4:
-        return offset
+        return offset, None
+
     few = slice(None, None, -(-len(y) // SLOPE_ROWS))
-    curvature = Rows(head, y[few], weight[few]).derivatives(head, raw[few] + offset)[1]
-    precision = curvature.sum(axis=0, dtype=float) * total_weight / weight[few].sum() + 1
-    nudged = [head.predict(raw[few] + offset + 1e-3 * nudge) for nudge in np.eye(len(offset))]
-    slope = np.average(np.array(nudged) - predicted[few], axis=1, weights=weight[few]) / unit * 1e3
+    weight = share[few] / share[few].sum()
+    curvature = Rows(head, y[few], weight).derivatives(head, raw[few] + offset)[1]
+    precision = curvature.sum(axis=0, dtype=float) * len(y) + 1
+    nudged = np.array([errors(offset + 1e-3 * nudge, few) for nudge in np.eye(len(offset))])
+    slope = (nudged - missed[few]) @ weight / 1e-3
     direction = slope / precision
     reach = slope @ direction  # the gap's slope along `direction`, and the model's own variance
-    if not reach > 0:
-        return offset
-    longest = 2 / np.abs(direction).max()
     distance, rate = 0.0, reach
-    for _ in range(8):
+    for _ in range(8 if reach > 0 else 0):
         move = -(reach * distance * noise + INSISTENCE * gap * rate)
         move /= reach * noise + INSISTENCE * rate**2
+        longest = FURTHEST / np.abs(direction).max()
         move = np.clip(distance + move, -longest, longest) - distance
-        if abs(move * rate) ** 2 <= noise / 100:
-            break
         distance += move
-        previous, gap = gap, gap_of(head.predict(raw + offset + distance * direction))
+        if (move * rate) ** 2 <= 2 * noise:  # so short a move is as good as straight
+            gap += move * rate
+            break
+        previous, gap = gap, share @ errors(offset + distance * direction)
         rate = max((gap - previous) / move, reach / 100)
-    return offset + distance * direction
+    is_off = gap**2 > 9 * noise and abs(gap) * unit > 0.03 * (share @ np.abs(y))
+    return offset + distance * direction, 1 + gap * unit / (wanted or unit) if is_off else None

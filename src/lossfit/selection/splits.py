@@ -46,7 +46,7 @@ def ranks(values: Any, name: str, kept: np.ndarray, ordered: bool) -> np.ndarray
     column = column[kept]
     if ordered and isinstance(column[0], str):
         raise ValueError(
-            f"{name} must hold dates or numbers, but holds text such as {column[0]!r}."
+            f"{name} must hold dates or numbers, but holds text such as {str(column[0])!r}."
         )
     distinct, places = np.unique(
         column if ordered or not is_object else column.astype(str), return_inverse=True

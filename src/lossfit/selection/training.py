@@ -1,17 +1,24 @@
-"""From a problem to a model."""
+"""From a problem to a model: fit each head, weigh them on held-out rows, and finish the best."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
-from lossfit import engines, heads
-from lossfit.engines.base import Progress
+from lossfit import engines
+from lossfit.engines.base import Engine, Fit, Folds, Progress
+from lossfit.heads import Head
+from lossfit.heads.base import require_choice
 from lossfit.model import Member, Model
-from lossfit.selection import calibration, splits
+from lossfit.selection import blending, calibration, diagnosis, splits
 from lossfit.selection.problem import Problem
 
 FEWEST_ROWS = 10  # fewer cannot tell a pattern from chance, and get the best constant
 SMALL_TABLE, FOLDS = 1000, 5
+MOST_BLENDING_ROWS = 4000
+
+_LIBRARIES = ThreadpoolController()
 
 
 class Settings(NamedTuple):
@@ -23,24 +30,102 @@ class Settings(NamedTuple):
     progress: Progress
 
 
+class _Entrant(NamedTuple):
+    fit: Fit
+    offset: np.ndarray
+    estimates_mean: bool
+
+
 def train(problem: Problem, settings: Settings) -> Model:
-    sample, own = problem.sample, problem.own
-    engine = engines.get(settings.engine)(
-        sample, settings.params, settings.threads, settings.seed, settings.progress
-    )
-    head = (problem.heads or [heads.Ordinal()])[0].fitted_to_numbers(
-        sample.y[own], sample.weight[own]
-    )
-    if problem.own_rows < FEWEST_ROWS:
-        fit = engine.fit(head, splits.nothing_held_out(own)).finish(None)
-        return Model(settings.engine, (Member(fit.head, fit.predictor, np.zeros(head.n_outputs)),))
-    folds = problem.folds(FOLDS if problem.own_rows <= SMALL_TABLE else 1, settings.seed)
+    heads = _heads(problem, settings.metric)
+    # The matrices here are small, and idle BLAS threads would spin on the engine's cores.
+    with _LIBRARIES.limit(limits=1, user_api="blas"):
+        engine = engines.get(settings.engine)(
+            problem.sample, settings.params, settings.threads, settings.seed, settings.progress
+        )
+        if problem.own_rows < FEWEST_ROWS:
+            heads, folds = heads[:1], splits.nothing_held_out(problem.own)
+        else:
+            folds = problem.folds(FOLDS if problem.own_rows <= SMALL_TABLE else 1, settings.seed)
+        entrants = [_enter(head, engine, problem, folds) for head in heads]
+        weights = _weights(entrants, problem, folds, settings)
+        # Between them, folds have seen every row. A single head is left as the quick choice,
+        # unless the rows held out are the latest.
+        is_quick = problem.heads is not None and len(heads) == 1 and problem.time is None
+        unseen = (problem.own & ~folds.train.any(axis=0)).any()
+        rows = problem.own if unseen and not is_quick else None
+        finished = [
+            _finish(entrant, float(weight), problem, rows)
+            for entrant, weight in zip(entrants, weights, strict=True)
+            if weight
+        ]
+    return Model(settings.engine, _with_true_totals(finished))
+
+
+def _heads(problem: Problem, metric: str) -> list[Head]:
+    require_choice("metric", metric, blending.METRICS)
+    y, weight = problem.sample.y[problem.own], problem.sample.weight[problem.own]
+    if metric == "deviance" and y.min() < 0:
+        raise ValueError(f"metric='deviance' needs labels of zero or more, but one is {y.min()}.")
+    heads = problem.heads or diagnosis.candidates(diagnosis.Shape.of(y, weight), metric)
+    if problem.heads is None:  # an eval_set may hold labels of a kind that the others lack
+        heads = [head for head in heads if head.accepts(problem.sample.y)]
+    if len(heads) > blending.MOST_HEADS:
+        raise ValueError(f"At most {blending.MOST_HEADS} heads can be blended; got {len(heads)}.")
+    if len(heads) > 1:
+        if point := [head.name for head in heads if not head.has_distribution]:
+            raise ValueError(f"{point[0]} is a point head, with no distribution to blend.")
+        if len({(head.period, head.order) for head in heads}) > 1:
+            raise ValueError("Heads in a blend must agree on any period and order of the labels.")
+        if heads[0].period is not None and metric != "crps":
+            raise ValueError(f"metric={metric!r} does not suit angles; use 'crps'.")
+    return heads
+
+
+def _enter(head: Head, engine: Engine, problem: Problem, folds: Folds) -> _Entrant:
+    sample, own, held_out = problem.sample, problem.own, folds.held_out_rows
+    head = head.fitted_to_numbers(sample.y[own], sample.weight[own])
     fit = engine.fit(head, folds)
-    rows = folds.held_out_rows
     offset = calibration.held_out_offset(
-        fit.head, fit.held_out_raw, sample.y[rows], sample.weight[rows]
+        fit.head, fit.held_out_raw, sample.y[held_out], sample.weight[held_out]
     )
-    fit = fit.finish(None if problem.time is None else own)
-    if calibration.estimates_mean(head, sample.y[own], sample.weight[own]):
-        offset = calibration.matching_total(fit, offset, sample, own)
-    return Model(settings.engine, (Member(fit.head, fit.predictor, offset),))
+    return _Entrant(
+        fit, offset, calibration.estimates_mean(head, sample.y[own], sample.weight[own])
+    )
+
+
+def _weights(
+    entrants: list[_Entrant], problem: Problem, folds: Folds, settings: Settings
+) -> np.ndarray:
+    if len(entrants) == 1:
+        return np.ones(1)
+    rows = folds.held_out_rows
+    # The mean's scores are cheap, and noisy enough to need every row.
+    few = slice(None, None, -(-len(rows) // MOST_BLENDING_ROWS) if settings.metric == "crps" else 1)
+    parts = [fit.head.distribution(fit.held_out_raw[few] + offset) for fit, offset, _ in entrants]
+    y, weight = problem.sample.y[rows[few]], problem.sample.weight[rows[few]]
+    return blending.blend_weights(parts, y, weight, settings.metric, settings.seed)
+
+
+def _finish(
+    entrant: _Entrant, weight: float, problem: Problem, rows: np.ndarray | None
+) -> tuple[Member, float | None]:
+    """The member, and its predicted over the actual total if the two could not be matched."""
+    finished, offset, ratio = entrant.fit.finish(rows), entrant.offset, None
+    if entrant.estimates_mean:
+        offset, ratio = calibration.matching_total(finished, offset, problem.sample, problem.own)
+    return Member(finished.head, finished.predictor, offset, weight), ratio
+
+
+def _with_true_totals(finished: list[tuple[Member, float | None]]) -> tuple[Member, ...]:
+    members = [member for member, ratio in finished if ratio is None]
+    if not members:
+        members, ratio = [member for member, _ in finished], finished[0][1]
+        warnings.warn(
+            f"The {members[0].head.name} head does not suit these labels: its predictions add up "
+            f"to {ratio:.3g} times theirs, and no calibration mends that. Try head='auto'.",
+            stacklevel=4,
+        )
+    total = sum(member.weight for member in members)
+    members.sort(key=lambda member: -member.weight)
+    return tuple(member._replace(weight=member.weight / total) for member in members)

@@ -1,0 +1,55 @@
+"""The weights of a blend, from its members' distributions on held-out rows."""
+
+import itertools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy import stats
+
+from lossfit.distributions import Distribution
+from lossfit.distributions.pooling import crps_products
+
+METRICS = ("crps", "mse", "deviance", "gini")
+MOST_HEADS = 6
+BLOCKS, RESAMPLES = 40, 64
+EVENNESS = 0.5  # of a resample; 1 is the Bayesian bootstrap, which is too sure of a winner
+LEAST_WEIGHT = 0.15  # a lighter member adds more to the cost of predicting than to the fit
+
+
+def blend_weights(
+    parts: Sequence[Distribution], y: np.ndarray, weight: np.ndarray, metric: str, seed: int
+) -> np.ndarray:
+    """The mean of the best weights over resamples of the rows. Where the rows cannot tell two
+    members apart, that shares the weight between them instead of picking one by luck."""
+    blends = _simplex(len(parts), 10 if len(parts) < 5 else 5)
+    in_block = np.equal.outer(np.arange(BLOCKS), np.arange(len(y)) % BLOCKS) * weight
+    if metric == "crps":
+        products = np.tensordot(in_block, crps_products(parts, y), 1)
+        losses = np.einsum("bij,pi,pj->bp", products, blends, blends)
+    else:
+        means = np.array([part.mean() for part in parts])
+        row_loss = _MEAN_LOSSES[metric]
+        losses = np.transpose([in_block @ row_loss(y, blend @ means) for blend in blends])
+    resampled = np.random.default_rng(seed).gamma(EVENNESS, size=(RESAMPLES, BLOCKS)) @ losses
+    found = blends[np.nan_to_num(resampled, nan=np.inf).argmin(axis=1)].mean(axis=0)
+    found[found < min(LEAST_WEIGHT, found.max())] = 0
+    return found / found.sum()
+
+
+def _simplex(size: int, steps: int) -> np.ndarray:
+    """All weights that are multiples of 1 / steps, starting with the first member alone."""
+    picks = itertools.combinations_with_replacement(range(size), steps)
+    return np.array([np.bincount(pick, minlength=size) for pick in picks]) / steps
+
+
+def _deviance(y: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """Tweedie's, at power 1.5, less the terms in y alone."""
+    root = np.sqrt(np.maximum(mean, 1e-300))
+    return y / root + root
+
+
+_MEAN_LOSSES: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+    "mse": lambda y, mean: (y - mean) ** 2,
+    "deviance": _deviance,
+    "gini": lambda y, mean: (y.mean() - y) * stats.rankdata(mean),
+}

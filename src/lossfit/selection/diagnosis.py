@@ -1,0 +1,92 @@
+"""The shape of a target, and the heads that suit it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import ndimage
+
+from lossfit import heads
+from lossfit.backend import weighted
+from lossfit.heads import Head
+
+FEW_LEVELS = 12
+ROWS_FOR_A_FREE_SHAPE = 3000  # fewer cannot pin down a shape that bends row by row
+
+
+@dataclass(frozen=True)
+class Shape:
+    rows: int
+    levels: int
+    zeros: float  # their share of the weight
+    is_non_negative: bool
+    is_share: bool
+    is_count: bool  # whole numbers, and small enough for that to matter
+    lean: float  # the upper tail's length over the lower one's, leaving out zeros
+    log_lean: float  # the same for the logarithms of non-negative labels
+    peaks: int
+
+    @classmethod
+    def of(cls, y: np.ndarray, weight: np.ndarray) -> Self:
+        values, mass, _ = weighted.tally(y, weight)
+        is_non_negative = values[0] >= 0 and values[-1] > 0
+        rest = values != 0 if is_non_negative else np.ones(len(values), bool)
+        tails = weighted.quantile(values[rest], mass[rest], np.array([0.01, 0.5, 0.99]))
+        is_whole = is_non_negative and values[-1] < 1e15 and bool((values % 1 == 0).all())
+        return cls(
+            rows=len(y),
+            levels=len(values),
+            zeros=float(mass[values == 0].sum()),
+            is_non_negative=is_non_negative,
+            is_share=is_non_negative and values[-1] == 1 and mass[-1] > 0.005,
+            is_count=is_whole and tails[1] <= 30,
+            lean=_lean(tails),
+            log_lean=_lean(np.log(tails)) if is_non_negative else 1.0,
+            peaks=_peaks(values[rest], mass[rest], tails, len(y)),
+        )
+
+
+def candidates(shape: Shape, metric: str) -> list[Head]:
+    """The ordinal head suits any target. The others cover what it misses."""
+    ordinal = heads.Ordinal()
+    if shape.levels <= 2:
+        return [heads.Ordinal(row_scale=False)]
+    if shape.levels <= FEW_LEVELS:
+        return [ordinal, heads.Buckets()]
+    found: list[Head] = [ordinal, *_families(shape, metric)]
+    if shape.rows >= ROWS_FOR_A_FREE_SHAPE:
+        # On the ordinal head's own buckets, the two blend at no cost.
+        found.append(heads.Buckets(n_buckets=ordinal.n_buckets, edges=ordinal.edges).compact())
+    return found
+
+
+def _families(shape: Shape, metric: str) -> list[Head]:
+    if shape.is_count:
+        return [heads.NegativeBinomial()]
+    if shape.is_share:
+        return [heads.Beta()]
+    if shape.is_non_negative and (shape.lean > 2 or shape.zeros > 0.05):
+        # The gamma's mean is the sturdier, and the log-normal's tail the longer.
+        if shape.log_lean > 0.9 and metric == "crps":
+            return [heads.ZILN() if shape.zeros else heads.LogNormal()]
+        return [heads.ZIGamma() if shape.zeros else heads.Gamma()]
+    if metric != "crps":
+        return [heads.Normal()]
+    return [heads.StudentT() if shape.peaks == 1 and 2 / 3 < shape.lean < 1.5 else heads.Mixture()]
+
+
+def _lean(tails: np.ndarray) -> float:
+    lower, upper = np.diff(tails)
+    return float(upper / lower) if lower > 0 else np.inf if upper > 0 else 1.0
+
+
+def _peaks(values: np.ndarray, mass: np.ndarray, tails: np.ndarray, rows: int) -> int:
+    """Hills of the smoothed histogram that a clear dip parts."""
+    if not tails[2] > tails[0]:
+        return 1
+    place = (values - tails[0]) / (tails[2] - tails[0])
+    counts = np.histogram(place, 61, (-0.1003, 1.1), weights=mass)[0]
+    height = ndimage.gaussian_filter1d(counts, 2 if rows > 1000 else 3, mode="constant")
+    rim = np.minimum(np.maximum.accumulate(height), np.maximum.accumulate(height[::-1])[::-1])
+    in_dip = (height < 0.8 * rim) & (rim > 0.1 * height.max())
+    return 1 + int((np.diff(in_dip.astype(int)) > 0).sum())
