@@ -13,10 +13,12 @@ __version__ = "0.1.0"
 # Nothing loads until it is used: start-up is quick, and a network never pulls in LightGBM.
 _HOMES = {"Regressor": "regressor", "load": "regressor"}
 _MODULES = ("backend", "distributions", "heads", "lightgbm", "metrics")
+# Left out of dir(), so that tools which fetch every attribute do not need these libraries.
+_NETWORK_MODULES = ("keras", "torch")
 
 
 def __getattr__(name: str) -> Any:
-    if name in _MODULES:
+    if name in _MODULES or name in _NETWORK_MODULES:
         return import_module(f"lossfit.{name}")
     if name in _HOMES:
         return getattr(import_module(f"lossfit.{_HOMES[name]}"), name)

@@ -1,7 +1,8 @@
 """The few array functions that differ between libraries.
 
 A formula starts with `xp = backend.of(array)` and then uses operators and `xp` alone. Each
-library has one module here, and all the modules define the same names.
+library has one module here, and all those modules define the same names. `traced_ops` has the
+names that losses need, for arrays that only record what is done to them.
 """
 
 import sys
@@ -9,7 +10,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lossfit.backend import numpy_ops
+from lossfit.backend import numpy_ops, traced_ops
+from lossfit.backend.tracing import Traced
 
 Array: TypeAlias = Any  # an array of any supported library
 
@@ -23,6 +25,16 @@ def of(array: Array) -> Any:
         from lossfit.backend import torch_ops
 
         return torch_ops
+    if isinstance(array, Traced):
+        return traced_ops
+    if "jax" in sys.modules and isinstance(array, sys.modules["jax"].Array):
+        from lossfit.backend import jax_ops
+
+        return jax_ops
+    if "tensorflow" in sys.modules and sys.modules["tensorflow"].is_tensor(array):
+        from lossfit.backend import tensorflow_ops
+
+        return tensorflow_ops
     return numpy_ops
 
 

@@ -11,6 +11,7 @@ atan2 = np.arctan2
 broadcast_to = np.broadcast_to
 cos = np.cos
 digamma = special.digamma
+erf = special.erf
 erfcx = special.erfcx
 exp = np.exp
 floor = np.floor
@@ -26,6 +27,7 @@ sin = np.sin
 sort = np.sort
 sqrt = np.sqrt
 to_numpy = np.asarray
+transposed = np.transpose
 where = np.where
 zeros_like = np.zeros_like
 
@@ -51,9 +53,16 @@ def clip(x: np.ndarray, low: Any = None, high: Any = None) -> np.ndarray:
     return x if high is None else np.minimum(x, high)
 
 
-def surely_equal(x: np.ndarray, y: np.ndarray) -> bool:
+def bytes_each(x: np.ndarray) -> int:
+    return x.dtype.itemsize
+
+
+def surely_within(x: np.ndarray, low: Any, high: Any) -> bool:
     """For skipping work. Libraries that cannot look at values cheaply answer False."""
-    return bool((x == y).all())
+    if not x.ndim or not x.size:
+        return False
+    rows = x if x.ndim > np.ndim(low) else x[None]
+    return bool(((rows.min(axis=0) >= low) & (rows.max(axis=0) <= high)).all())
 
 
 def by_column(x: np.ndarray) -> np.ndarray:
@@ -145,6 +154,11 @@ def count_below(edges: np.ndarray, y: np.ndarray, inclusive: bool) -> np.ndarray
 def take(table: np.ndarray, index: np.ndarray) -> np.ndarray:
     """The entries, or rows, of `table` that `index` names."""
     return table.take(index, axis=0)
+
+
+def take_flat(x: np.ndarray, index: np.ndarray) -> np.ndarray:
+    """From each row's matrix, read line by line, the entries that `index` names."""
+    return x.reshape(*x.shape[:-2], x.shape[-2] * x.shape[-1])[..., index]
 
 
 def pick(x: np.ndarray, index: np.ndarray) -> np.ndarray:

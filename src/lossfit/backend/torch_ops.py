@@ -15,6 +15,7 @@ broadcast_to = torch.broadcast_to
 clip = torch.clamp
 cos = torch.cos
 digamma = torch.digamma
+erf = torch.erf
 erfcx = torch.special.erfcx
 exp = torch.exp
 floor = torch.floor
@@ -30,6 +31,7 @@ sigmoid = torch.sigmoid
 sign = torch.sign
 sin = torch.sin
 sqrt = torch.sqrt
+transposed = torch.t
 where = torch.where
 zeros_like = torch.zeros_like
 
@@ -42,7 +44,16 @@ def floating(x: Tensor) -> Tensor:
     return x if x.dtype == torch.float64 else x.float()
 
 
+def widest(device: torch.device) -> torch.dtype:
+    return torch.float32 if device.type == "mps" else torch.float64
+
+
 def like(values: Any, template: Tensor) -> Tensor:
+    # Numbers are filled in on the device: a copy from the host would make it wait.
+    if isinstance(values, int | float):
+        return template.new_full((), values)
+    if isinstance(values, list) and values and not template.is_cpu:
+        return torch.stack([like(value, template) for value in values])
     if not isinstance(values, Tensor):
         values = torch.tensor(values, dtype=template.dtype)
     return values.to(device=template.device, dtype=template.dtype)
@@ -52,11 +63,17 @@ def beside(values: Any, template: Tensor) -> Tensor:
     if not isinstance(values, Tensor):
         values = torch.tensor(np.asarray(values))
     # Whole-number labels can be too large for single precision.
-    values = floating(values) if values.is_floating_point() else values.double()
+    if not values.is_floating_point() or values.dtype == torch.float64:
+        return values.to(template.device, widest(template.device))
+    values = floating(values)
     return values.to(template.device)
 
 
-def surely_equal(x: Tensor, y: Tensor) -> bool:
+def bytes_each(x: Tensor) -> int:
+    return x.dtype.itemsize
+
+
+def surely_within(x: Tensor, low: Any, high: Any) -> bool:
     return False
 
 
@@ -125,6 +142,10 @@ def count_below(edges: Tensor, y: Tensor, inclusive: bool) -> Tensor:
 
 def take(table: Tensor, index: Tensor) -> Tensor:
     return table.index_select(0, index.reshape(-1)).reshape((*index.shape, *table.shape[1:]))
+
+
+def take_flat(x: Tensor, index: Tensor) -> Tensor:
+    return x.flatten(-2).index_select(-1, index)
 
 
 def pick(x: Tensor, index: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ def joint_shape(rows: tuple[int, ...], labels: tuple[int, ...]) -> tuple[int, ..
     """The shape of a statistic of rows and labels. Never a cross of the two."""
     if labels == rows or labels == ():
         return rows
-    if math.prod(rows) == 1 and len(rows) <= len(labels):
+    if _is_single(rows) and len(rows) <= len(labels):
         return labels
     raise ValueError(f"Expected one value, or one for each row {rows}, but got shape {labels}.")
 
@@ -28,8 +28,8 @@ def aligned(*values: Any) -> list[Array]:
     template = np.empty(()) if native is None else backend.of(native).floating(native)
     arrays = [backend.like(value, template) for value in values]
     shapes = [tuple(array.shape) for array in arrays]
-    shape = max(shapes, key=lambda given: (math.prod(given) != 1, len(given)))
-    if any(given != shape and math.prod(given) != 1 for given in shapes):
+    shape = max(shapes, key=lambda given: (not _is_single(given), len(given)))
+    if any(given != shape and not _is_single(given) for given in shapes):
         raise ValueError(f"Each parameter needs one value, or one for each row; got {shapes}.")
     return [backend.of(template).broadcast_to(array, shape) for array in arrays]
 
@@ -65,6 +65,10 @@ def by_rows(
             result[chunk] = found
     result = result.reshape((*shape, *result.shape[1:]))
     return result[()] if backend.is_numpy(template) else backend.like(result, template)
+
+
+def _is_single(shape: tuple[int, ...]) -> bool:
+    return all(length == 1 for length in shape)
 
 
 def _padded(values: np.ndarray, size: int) -> np.ndarray:

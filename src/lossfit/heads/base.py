@@ -61,6 +61,10 @@ class Head:
         return type(self).make_distribution is not Head.make_distribution
 
     @property
+    def has_exact_gradient(self) -> bool:
+        return type(self).terms is not Head.terms
+
+    @property
     def shared(self) -> Array | None:
         """The parameters that all rows share, if there are any."""
         return self.constants.get("shared")
@@ -211,9 +215,9 @@ class Head:
         if backend.is_numpy(y) and np.asarray(y).dtype.kind not in "biuf":
             y = self.as_numbers(y)
         y, rows = backend.of(raw).beside(y, raw), tuple(raw.shape[:-1])
-        if tuple(y.shape) == (*rows, 1):
+        if _same_shape(tuple(y.shape), (*rows, 1)):
             return y[..., 0]
-        if tuple(y.shape) != rows:
+        if not _same_shape(tuple(y.shape), rows):
             raise ValueError(f"Expected labels of shape {rows}, but got {tuple(y.shape)}.")
         return y
 
@@ -267,6 +271,14 @@ def require_range(name: str, value: Any, low: float, high: float, whole: bool = 
     if not isinstance(value, kinds) or not low <= value <= high:
         kind = "a whole number" if whole else "a number"
         raise ValueError(f"{name} must be {kind} from {low:g} to {high:g}; got {value!r}.")
+
+
+def _same_shape(first: tuple[int | None, ...], second: tuple[int | None, ...]) -> bool:
+    """A length that a TensorFlow graph does not know yet is None, and matches any."""
+    return first == second or (
+        len(first) == len(second)
+        and all(a is None or b is None or a == b for a, b in zip(first, second, strict=True))
+    )
 
 
 def _constructed(head: type[Head], fields: dict[str, Any]) -> Head:

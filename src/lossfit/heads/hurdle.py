@@ -42,7 +42,7 @@ class ZeroInflated(Parametric):
         return self.amount.fit_units(y, weight)
 
     def tamed(self, z: Array) -> Array:
-        return backend.of(z).where(z > 0, self.amount.tamed(z), z)
+        return backend.of(z).sign(z) * self.amount.tamed(z)  # zero stays zero
 
     def fit_outputs(self, z: np.ndarray, weight: np.ndarray) -> list[Output]:
         positive = z > 0

@@ -45,9 +45,9 @@ LOWEST_LOG_MEAN = -28.0  # curvatures divide by the square of a mean, in single 
 def levelled(x: Array, low: Array, high: Array) -> tuple[Array, Array | None]:
     """`x` held within 1 of its bounds, and the slope of that map (None where it is all 1)."""
     xp = backend.of(x)
-    core = xp.clip(x, low, high)
-    if xp.surely_equal(core, x):
+    if xp.surely_within(x, low, high):
         return x, None
+    core = xp.clip(x, low, high)
     excess = xp.clip(x - core, -1e9, 1e9)
     damping = 1 / xp.sqrt(1 + excess * excess)
     return core + excess * damping, damping * damping * damping
@@ -119,7 +119,8 @@ class Linked(Head):
 
     def encode(self, y: Array, raw: Array) -> Target:
         if self.is_fitted:  # in the labels' own precision, which may exceed that of `raw`
-            y = y if y.dtype.itemsize >= raw.dtype.itemsize else backend.like(y, raw)
+            bytes_each = backend.of(raw).bytes_each
+            y = y if bytes_each(y) >= bytes_each(raw) else backend.like(y, raw)
             y = self.tamed((y - self.constant("shift", y)) / self.constant("scale", y))
         return (backend.like(y, raw),)
 
@@ -152,10 +153,10 @@ class Linked(Head):
         """The parameters, and a function for each one's slope in its raw output."""
         xp, links = backend.of(raw), self.output_links
         if self.is_fitted:
-            centre, unit, low, high = self.constant("outputs", raw)
+            table = self.constant("outputs", raw)
         else:
-            table = [[link.unfitted[row] for link in links] for row in range(4)]
-            centre, unit, low, high = xp.like(table, raw)
+            table = xp.like([[link.unfitted[row] for link in links] for row in range(4)], raw)
+        centre, unit, low, high = table[0], table[1], table[2], table[3]
         bounded, damping = levelled(centre + unit * xp.by_column(raw), low, high)
         inputs = xp.columns(bounded)
         values = [link.value(xp, x) for link, x in zip(links, inputs, strict=True)]

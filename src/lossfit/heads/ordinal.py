@@ -152,8 +152,10 @@ class Ordinal(BinnedHead):
     def estimate(self, raw: Array) -> Array:
         if self.order is None:
             return super().estimate(raw)
-        median = self.make_distribution(raw).median()
-        return self.categories(median) if backend.is_numpy(raw) else median
+        if backend.is_numpy(raw):
+            return self.categories(self.make_distribution(raw).median())
+        xp = backend.of(raw)  # each category is a bucket, so its number is a count of buckets
+        return xp.sum(xp.like(xp.cumsum(self.probabilities(raw)) < 0.5, raw))
 
     def categories(self, codes: np.ndarray) -> np.ndarray:
         return np.array(self.order)[np.asarray(codes).astype(int)]

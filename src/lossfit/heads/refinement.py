@@ -81,5 +81,4 @@ def cell_probabilities(head: Head, probabilities: Array, tilt: Array) -> Array:
         "cell_position", tilt
     )
     joint = probabilities[..., None] * xp.softmax(logits)
-    flat = joint.reshape((*tilt.shape[:-1], tilt.shape[-1] * CELLS))
-    return flat[..., xp.integers(head.constant("cell_slot", tilt))]
+    return xp.take_flat(joint, xp.integers(head.constant("cell_slot", tilt)))

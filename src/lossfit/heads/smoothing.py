@@ -1,5 +1,7 @@
 """Soft targets: a label's weight spread over the buckets near it."""
 
+import math
+
 from lossfit import backend
 from lossfit.backend import Array
 from lossfit.distributions import Binning
@@ -23,14 +25,17 @@ def soft_targets(binning: Binning, y: Array, raw: Array, kind: str, width: float
     else:
         fraction = _fraction(y, xp.take(low, index), xp.take(high, index), 0.5)
         place = xp.take(steps, index) - 1 + xp.like(fraction, raw)
-        z = (xp.concat([steps[:1] - 1, steps]) - place[..., None]) / width
-        below = xp.ndtr(z) if kind == "gaussian" else 0.5 * xp.sign(z) * (1 - xp.exp(-xp.abs(z)))
+        rate = (math.sqrt(0.5) if kind == "gaussian" else 1) / width
+        z = (xp.concat([steps[:1] - 1, steps]) - place[..., None]) * rate
+        # Twice the cdf, less 1: the total is divided out below.
+        below = xp.erf(z) if kind == "gaussian" else xp.sign(z) * (1 - xp.exp(-xp.abs(z)))
         spread = below[..., 1:] - below[..., :-1]
     open_bucket = xp.like((low != 0) | (high != 0), raw)
-    spread = spread * open_bucket * xp.take(open_bucket, index)[..., None]
-    total = xp.sum(spread)[..., None]
+    spread = spread * open_bucket
+    total = xp.sum(spread) * xp.take(open_bucket, index)
     alone = xp.like(total == 0, raw)
-    return spread / (total + alone) + alone * xp.one_hot(index, low.shape[0], raw)
+    factor = (1 - alone) / (total + alone)
+    return spread * factor[..., None] + alone[..., None] * xp.one_hot(index, low.shape[0], raw)
 
 
 def _fraction(y: Array, start: Array, end: Array, if_equal: float) -> Array:

@@ -1,0 +1,164 @@
+"""Any head as the last layer and the loss of a PyTorch network."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from lossfit import backend, torch_loss
+from lossfit.backend import torch_ops
+from lossfit.distributions import Distribution
+from lossfit.heads import Head, networks
+from lossfit.torch_cpu import Runner
+
+__all__ = ["HeadLayer"]
+
+REDUCTIONS = ("mean", "sum", "none")
+
+
+class HeadLayer(nn.Module):
+    """A linear map to a head's raw outputs, with that head's loss and predictions.
+
+    With `in_features=None` there is no linear map, and the input is the raw outputs. The fitted
+    constants are buffers, and parameters that all rows share are the parameter `shared`.
+    """
+
+    def __init__(self, head: Head | str, in_features: int | None = None) -> None:
+        super().__init__()
+        head = networks.ready(head)
+        self._formulas, self._runner = head.with_constants({}), Runner()
+        self.constants = _Constants({k: x for k, x in head.constants.items() if k != "shared"})
+        self.linear = None if in_features is None else nn.Linear(in_features, head.n_outputs)
+        shared = None if head.shared is None else nn.Parameter(torch.empty(head.shared.shape))
+        self.register_parameter("shared", shared)
+        self.reset_parameters()
+        if shared is not None:
+            shared.data.copy_(backend.like(head.shared, shared))
+
+    def reset_parameters(self) -> None:
+        if self.linear is not None:
+            bound = networks.INITIAL_GAIN / math.sqrt(max(self.linear.in_features, 1))
+            nn.init.uniform_(self.linear.weight, -bound, bound)
+            nn.init.zeros_(self.linear.bias)
+        if self.shared is not None:
+            nn.init.zeros_(self.shared)
+
+    @property
+    def head(self) -> Head:
+        """The head as it stands, on NumPy arrays and with the shared parameters baked in."""
+        tensors = self._on_tensors().constants
+        return self._formulas.with_constants(
+            {name: backend.to_numpy(x).copy() for name, x in tensors.items()}
+        )
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        """Raw outputs: (..., n_outputs)."""
+        return hidden if self.linear is None else self.linear(hidden)
+
+    def loss(
+        self, raw: Tensor, y: Any, sample_weight: Any = None, reduction: str = "mean"
+    ) -> Tensor:
+        """Σwℓ/Σw ("mean"), Σwℓ ("sum") or each wℓ ("none"), in at least single precision.
+
+        `y` and `sample_weight` have one entry for each row of `raw`. The weights may be a boolean
+        mask, and a row of weight 0 may hold NaN. With no weight at all, the mean is 0.
+        """
+        if reduction not in REDUCTIONS:
+            raise ValueError(f"reduction must be 'mean', 'sum' or 'none'; got {reduction!r}.")
+        head, raw = self._on_tensors().bound(_tensor(raw))
+        y = head.beside(y, raw)
+        weight = None if sample_weight is None else _weights(sample_weight, raw)
+        factor = 1 / max(y.numel(), 1) if reduction == "mean" and weight is None else 1.0
+        if reduction == "mean" and weight is not None:
+            total = weight.sum()
+            weight = weight / (total + (total == 0))
+        batch = torch_loss.Batch(head, y, weight, factor, summed=reduction != "none")
+        return torch_loss.loss(raw, batch, self._runner)
+
+    def predict(self, raw: Tensor) -> Tensor:
+        """The distribution's mean, or a point head's estimate, in the labels' units."""
+        return self._on_tensors().predict(_tensor(raw))
+
+    def distribution(self, raw: Tensor) -> Distribution:
+        return self._on_tensors().distribution(_tensor(raw))
+
+    def extra_repr(self) -> str:
+        return f"head={self._formulas!r}"
+
+    def _on_tensors(self) -> Head:
+        # Plain attribute look-ups on a module are slow enough for a small batch to feel.
+        constants, shared = dict(self._modules["constants"]._buffers), self._parameters["shared"]
+        if shared is not None:
+            constants["shared"] = shared
+        return self._formulas.with_constants(constants)
+
+    def _load_from_state_dict(self, state: Mapping[str, Any], prefix: str, *rest: Any) -> None:
+        """Take the saved shapes: a head fitted to other labels can have other buckets."""
+        self.constants.make_room(state, f"{prefix}constants.")
+        if self.shared is not None and f"{prefix}shared" in state:
+            _resize(self.shared, state[f"{prefix}shared"].shape)
+        if self.linear is not None:
+            self.linear.out_features = size = self._on_tensors().n_outputs
+            _resize(self.linear.weight, (size, self.linear.in_features))
+            _resize(self.linear.bias, (size,))
+        super()._load_from_state_dict(state, prefix, *rest)
+
+
+class _Constants(nn.Module):
+    """Buffers that follow a module's device but never its float type: in half precision,
+    neighbouring bucket edges become one."""
+
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        super().__init__()
+        self.device = torch.get_default_device()
+        for name, value in values.items():
+            self.register_buffer(name, self._empty(np.shape(value)))
+            self._buffers[name].copy_(torch.tensor(backend.to_numpy(value), device="cpu"))
+
+    def make_room(self, state: Mapping[str, Any], prefix: str) -> None:
+        """Have a buffer of the right shape for each saved constant."""
+        for key, saved in state.items():
+            name = key.removeprefix(prefix)
+            if (
+                key.startswith(prefix)
+                and getattr(self._buffers.get(name), "shape", None) != saved.shape
+            ):
+                self.register_buffer(name, self._empty(saved.shape))
+
+    def _empty(self, shape: tuple[int, ...]) -> Tensor:
+        return torch.empty(shape, dtype=torch_ops.widest(self.device), device=self.device)
+
+    def _apply(self, change: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        moved = change(torch.empty(1, device=self.device))
+        self.device = moved.device
+        for name, buffer in self._buffers.items():
+            if buffer.is_meta:  # `to_empty`, before a state is loaded
+                self._buffers[name] = self._empty(buffer.shape)
+            else:
+                self._buffers[name] = buffer.to(dtype=torch_ops.widest(self.device)).to(self.device)
+        return self
+
+
+def _resize(parameter: nn.Parameter, shape: tuple[int, ...]) -> None:
+    """In place, so that an optimiser made earlier still holds the parameter."""
+    if parameter.shape != shape:
+        parameter.data, parameter.grad = parameter.new_zeros(shape), None
+
+
+def _tensor(raw: Any) -> Tensor:
+    if not isinstance(raw, Tensor):
+        raise TypeError(
+            f"raw must be a tensor, not {type(raw).__name__}; for arrays use layer.head."
+        )
+    return raw
+
+
+def _weights(sample_weight: Any, raw: Tensor) -> Tensor:
+    given = sample_weight if isinstance(sample_weight, Tensor) else np.asarray(sample_weight)
+    weight, rows = torch_ops.like(given, raw), tuple(raw.shape[:-1])
+    if tuple(weight.shape) not in (rows, (*rows, 1)):
+        raise ValueError(f"Expected sample_weight of shape {rows}, but got {tuple(weight.shape)}.")
+    return weight.reshape(rows)
