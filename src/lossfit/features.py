@@ -140,13 +140,15 @@ class Table:
         )
 
     def column(self, name: str) -> Any:
-        """A Narwhals series, or a NumPy array where the cells must be looked at one by one."""
+        """A Narwhals series, or a NumPy array where that serves better."""
         if not self.named:
             return self._data[:, self._keys[name]]
         series = self._data.get_column(self._keys[name])
-        # Narwhals guesses the type of pandas objects from the first rows alone.
-        untyped = str(getattr(series.to_native(), "dtype", "")) == "object"
-        if untyped or series.dtype in (nw.Object, nw.Unknown):
+        dtype = getattr(series.to_native(), "dtype", None)
+        # Narwhals guesses the type of pandas objects from the first rows alone, and is slower than
+        # NumPy on plain numbers.
+        is_plain = isinstance(dtype, np.dtype) and dtype.kind in "biufO"
+        if is_plain or series.dtype in (nw.Object, nw.Unknown):
             return np.asarray(series.to_native())
         return np.array(series.to_list(), dtype=object) if series.dtype == nw.Time else series
 

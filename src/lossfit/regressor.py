@@ -12,7 +12,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from lossfit import heads, model_file
+from lossfit import engines, heads, model_file
 from lossfit.distributions import Distribution
 from lossfit.engines.base import Progress
 from lossfit.features import Features, Table
@@ -110,7 +110,10 @@ class Regressor(RegressorMixin, BaseEstimator):
                 "head must be 'auto', a name such as 'ziln', a head such as heads.ZILN(), or a "
                 f"list of names and heads; got {self.head!r}."
             )
-        return [heads.get(head).compact() if isinstance(head, str) else head for head in given]
+        compact = engines.get(self.engine).pays_per_output
+        named = {name: heads.get(name) for name in given if isinstance(name, str)}
+        named = {name: head.compact() if compact else head for name, head in named.items()}
+        return [named[head] if isinstance(head, str) else head for head in given]
 
     def _matrix(self, X: Any) -> np.ndarray:
         check_is_fitted(self)

@@ -23,6 +23,9 @@ def fit(
     option: Annotated[
         list[str] | None, Option(metavar="NAME=VALUE", help="An option of the head. Repeatable.")
     ] = None,
+    engine: Annotated[
+        str, Option(metavar="NAME", help="lightgbm, or mlp for a neural network.")
+    ] = "lightgbm",
     metric: Annotated[
         str, Option(metavar="NAME", help="What auto optimises: crps, mse, deviance or gini.")
     ] = "crps",
@@ -48,7 +51,8 @@ def fit(
         from lossfit import Regressor
 
         start = perf_counter()
-        model = Regressor(chosen, metric=metric).fit(data.X, data.y, **data.keywords, progress=show)
+        model = Regressor(chosen, engine, metric=metric)
+        model.fit(data.X, data.y, **data.keywords, progress=show)
     model.save(save)
 
     shares: dict[str, float] = {}

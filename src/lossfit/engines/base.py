@@ -61,7 +61,8 @@ class Fit(NamedTuple):
 class Engine(Protocol):
     """Holds one sample, prepared once for all the heads that are fitted to it."""
 
-    predictor: ClassVar[Any]
+    predictor: ClassVar[Any]  # the class of its predictors
+    pays_per_output: ClassVar[bool]  # and so takes the compact form of heads given by name
 
     def __init__(
         self, sample: Sample, params: dict[str, Any], threads: int, seed: int, progress: Progress

@@ -144,7 +144,7 @@ class Boosting:
                 slope += bend * (self.raw.T[outputs] - before)
         self.rounds += rounds
         if self.head.shared is not None and self.rounds >= self.next_shared:
-            self.next_shared = self.rounds + CYCLE + self.rounds // 4
+            self.next_shared = self.rounds + CYCLE + self.rounds // 3
             # Held-out rows take part: the buckets came from them too, and would close on them.
             with np.errstate(all="ignore"):
                 self.head = self.head.improved(self.raw, self.train.target, self.seen)

@@ -20,9 +20,9 @@ from lossfit.heads.base import require_range
 from lossfit.lightgbm import safe_steps
 
 DEFAULTS = {
-    "learning_rate": 0.15,
+    "learning_rate": 0.2,
     "num_iterations": 3000,
-    "early_stopping_round": 12,
+    "early_stopping_round": 9,
     "lambda_l2": 5.0,
     "cat_l2": 30.0,
     "cat_smooth": 30.0,
@@ -125,6 +125,7 @@ class _Grower:
 
 class LightGBM:
     predictor: ClassVar = Trees
+    pays_per_output: ClassVar = True
 
     def __init__(
         self, sample: Sample, params: dict[str, Any], threads: int, seed: int, progress: Progress

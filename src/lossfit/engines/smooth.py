@@ -121,13 +121,14 @@ def fit(head: Head, sample: Sample, folds: Folds) -> tuple[Head, Curves]:
     design = np.vstack([heights - mean[:, None], np.ones(len(rows), np.float32)])
     model = _Penalised(ramps.column, n_outputs * n_folds)
     found, fitted_head = np.zeros((n_outputs * n_folds, len(design))), head
+    shaping = np.repeat(head.shaping, n_folds)
     for step in range(STEPS):
         if step:
             loss, gradient, curvature = train.evaluate(fitted_head, raw.T)
         slope, bend = (x.T.reshape(len(found), -1) for x in (gradient, curvature))
         move = model.solution(design, slope, bend, found) - found
         if not step:  # until the rows are placed, their spread is mostly that of their centres
-            move[np.repeat(head.shaping, n_folds)] = 0
+            move[shaping] = 0
         for size in (1, 0.5, 0.2):
             raw = ((found + size * move).astype(np.float32) @ design).reshape(n_outputs, -1)
             if (gained := loss - train.loss(fitted_head, raw.T)) > 0:
@@ -141,6 +142,7 @@ def fit(head: Head, sample: Sample, folds: Folds) -> tuple[Head, Curves]:
         if step and gained * train.total < n_folds:
             break
 
+    found[shaping] /= 2  # a spread that is too wide in a few extreme rows costs dearly
     rise, level = SHARE * found[:, :-1], SHARE * found[:, -1]
     reach = np.bincount(ramps.column, np.abs(rise).max(axis=0))[ramps.column]
     kept = reach > NEGLIGIBLE * min(reach.max(), 1)
