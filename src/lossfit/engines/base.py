@@ -24,6 +24,7 @@ class Folds(NamedTuple):
 
     train: np.ndarray
     held_out: np.ndarray
+    by_time: bool = False
 
     @property
     def held_out_rows(self) -> np.ndarray:

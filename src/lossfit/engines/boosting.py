@@ -67,7 +67,7 @@ class Boosting:
         self.raw = np.zeros((len(y), head.n_outputs), np.float32, "F")  # folds stacked as rows
         self.intercept, self.offset = np.zeros((2, head.n_outputs), np.float32)
         self.rounds, self.next_shared = 0, CYCLE
-        self.sample, self.folds = sample, folds
+        self.sample, self.folds, self.first_head, self.is_smooth = sample, folds, head, False
         self.curves, self.base = (
             smooth.Curves.flat(head.n_outputs * self.n_folds),
             self.raw.copy("F"),
@@ -102,6 +102,9 @@ class Boosting:
         """Go back to a round, and from there train on the rows of a mask with none held out."""
         self.history = [state for state in self.history if state.rounds <= since]
         self.rounds, sizes, self.head, self.intercept = self.history[-1]
+        if not since and self.is_smooth:
+            self.head, self.curves = smooth.fit(self.first_head, self.sample, rows[None])
+            self.base = self._stacked(self.curves)
         self.next_shared = max(self.rounds, CYCLE)
         for (outputs, grower, _), size in zip(self.groups, sizes, strict=True):
             self._take(outputs, grower.rewind(size))
@@ -115,13 +118,17 @@ class Boosting:
     def _start_smoothly(self, constant_loss: float) -> float:
         """Start from curves unless the held-out rows like them less than a constant."""
         before = self.head, self.raw, self.offset.copy()
-        self.head, curves = smooth.fit(self.head, self.sample, self.folds)
-        self.raw = curves.raw(self.sample.X).T.reshape(len(self.offset), -1).T.astype(np.float32)
+        self.head, curves = smooth.fit(self.head, self.sample, self.folds.train)
+        self.raw = self._stacked(curves)
         if not (loss := self._held_out_loss()) < constant_loss:
             self.head, self.raw, self.offset = before
             return constant_loss
         self.curves, self.base, self.history = curves, self.raw.copy("F"), [self.state]
+        self.is_smooth = True
         return loss
+
+    def _stacked(self, curves: smooth.Curves) -> np.ndarray:
+        return curves.raw(self.sample.X).T.reshape(len(self.offset), -1).T.astype(np.float32)
 
     def _cycle(self, rounds: int) -> None:
         gradient, curvature = self.train.derivatives(self.head, self.raw)

@@ -43,6 +43,7 @@ OWNED = {
     "seed": "use random_state",
 }
 REDONE_FROM, REDONE_UNTIL = 0.5, 1.1  # of the best round; earlier trees need no more rows
+FEW_ROUNDS = 12
 MAX_LEAVES = 255
 CELLS_PER_THREAD = 30_000  # on fewer, a thread costs more than it saves
 
@@ -181,7 +182,9 @@ class LightGBM:
             if rows is None or not can_learn:
                 return self._finished(boosting, best, raw)
             until = min(round(best.rounds * REDONE_UNTIL), self.most_rounds)
-            boosting.redo(round(best.rounds * REDONE_FROM), until, rows, report)
+            # A short fit is mostly its curves, and later rows may differ from the start.
+            afresh = best.rounds <= FEW_ROUNDS or folds.by_time
+            boosting.redo(0 if afresh else round(best.rounds * REDONE_FROM), until, rows, report)
             return self._finished(boosting, boosting.state, boosting.raw)
 
         return Fit(best.head, best.rounds, raw[boosting.places], finish)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from lossfit.engines.base import Folds, Sample
+from lossfit.engines.base import Sample
 from lossfit.heads import Head
 from lossfit.heads.rows import CHUNK, Rows
 
@@ -73,7 +73,7 @@ class Curves(NamedTuple):
         raw = np.empty((len(self.level), len(X)))
         step = CHUNK // 8
         for start in range(0, len(X), step):
-            # Sums in double precision come out the same whatever rows are beside them.
+            # In double precision, a sum hardly depends on which rows are beside it.
             raw[:, start : start + step] = self.rise @ self.ramps.heights(
                 X[start : start + step]
             ).astype(float)
@@ -101,15 +101,15 @@ class Curves(NamedTuple):
         return cls(Ramps(column, *ends), *parts)
 
 
-def fit(head: Head, sample: Sample, folds: Folds) -> tuple[Head, Curves]:
-    """Curves for each output and fold, and the head with shared parameters to suit them."""
-    n_folds, n_outputs = len(folds.train), head.n_outputs
+def fit(head: Head, sample: Sample, masks: np.ndarray) -> tuple[Head, Curves]:
+    """Curves for each output and each fold's mask of rows, and the head to go with them."""
+    n_folds, n_outputs = len(masks), head.n_outputs
     if n_outputs > MOST_OUTPUTS:
         return head, Curves.flat(n_outputs * n_folds)
-    rows = np.flatnonzero(folds.train.any(axis=0))
+    rows = np.flatnonzero(masks.any(axis=0))
     rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), MOST_ROWS)).astype(int)]
     weight = np.tile(sample.weight[rows], n_folds).astype(np.float32)
-    train = Rows(head, np.tile(sample.y[rows], n_folds), weight * folds.train[:, rows].ravel())
+    train = Rows(head, np.tile(sample.y[rows], n_folds), weight * masks[:, rows].ravel())
     raw = np.zeros((n_outputs, n_folds * len(rows)), np.float32)
     loss, gradient, curvature = train.evaluate(head, raw.T)
     ramps = _chosen_ramps(sample, rows, gradient[: len(rows)])

@@ -1,7 +1,11 @@
 """An offset for each raw output, so that spreads are honest and totals add up."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
+from lossfit.distributions import Mixture
 from lossfit.engines.base import Finished, Sample
 from lossfit.engines.boosting import OFFSET_PRIOR
 from lossfit.heads import Head
@@ -9,7 +13,16 @@ from lossfit.heads.rows import Rows
 
 FURTHEST = 2.0  # that a total may move a raw output
 SLOPE_ROWS = 500
+NARROWING_ROWS = 2000
 INSISTENCE = 25.0  # how much more a gap in the total counts than its sampling error suggests
+
+
+class Trial(NamedTuple):
+    """A head's outputs on the held-out rows."""
+
+    head: Head
+    raw: np.ndarray
+    offset: np.ndarray
 
 
 def held_out_offset(head: Head, raw: np.ndarray, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -40,6 +53,42 @@ def held_out_offset(head: Head, raw: np.ndarray, y: np.ndarray, weight: np.ndarr
     return offset * np.maximum(1 - variance / np.maximum(offset**2, 1e-300), 0)
 
 
+def narrowed_offsets(
+    trials: list[Trial], shares: np.ndarray, y: np.ndarray, weight: np.ndarray
+) -> list[np.ndarray]:
+    """Offsets for a blend. Calibrated members that disagree make too wide a blend (Gneiting and
+    Ranjan, 2013), so all are narrowed alike until the labels' levels spread as uniform ones do."""
+    offsets = [trial.offset for trial in trials]
+    if len(trials) == 1:
+        return offsets
+    few = slice(None, None, -(-len(y) // NARROWING_ROWS))
+    y, weight = y[few], weight[few] / weight[few].sum()
+
+    def shortfall(offsets: list[np.ndarray]) -> float:
+        parts = [t.head.distribution(t.raw[few] + o) for t, o in zip(trials, offsets, strict=True)]
+        blend = Mixture(parts, shares)
+        below, upto = blend.cdf(np.nextafter(y, -np.inf)), blend.cdf(y)
+        return 1 / 12 - weight @ (((below + upto - 1) / 2) ** 2 + (upto - below) ** 2 / 12)
+
+    error = math.sqrt(weight @ weight / 180)  # of the variance of uniform levels
+    if not (start := shortfall(offsets)) > error:
+        return offsets
+    steps = [_narrowing(trial) for trial in trials]
+    closed = start - shortfall([offset + step for offset, step in zip(offsets, steps, strict=True)])
+    size = min((start - error**2 / start) / closed, 2.0) if closed > 0 else 0.0
+    return [offset + size * step for offset, step in zip(offsets, steps, strict=True)]
+
+
+def _narrowing(trial: Trial) -> np.ndarray:
+    """A step in the shaping outputs that narrows any head by about a quarter: half of the step
+    that it would take if every label lay at its median."""
+    head, raw = trial.head, trial.raw[:: -(-len(trial.raw) // SLOPE_ROWS)] + trial.offset
+    rows = Rows(head, head.distribution(raw).median(), np.ones(len(raw)))
+    gradient, curvature = rows.derivatives(head, raw)
+    step = -gradient.sum(axis=0) / (curvature.sum(axis=0) + OFFSET_PRIOR)
+    return np.clip(step / 2, -0.4, 0.4) * np.array(head.shaping)
+
+
 def estimates_mean(head: Head, y: np.ndarray, weight: np.ndarray) -> bool:
     """Whether the predictions of this newly fitted head are meant to add up to the labels."""
     constant = head.predict(np.zeros(head.n_outputs))
@@ -52,8 +101,8 @@ def estimates_mean(head: Head, y: np.ndarray, weight: np.ndarray) -> bool:
 def matching_total(
     finished: Finished, offset: np.ndarray, sample: Sample, counted: np.ndarray
 ) -> tuple[np.ndarray, float | None]:
-    """The nearest offset, in likelihood, at which predictions add up to the labels; and, if that
-    is too far to go, the predicted over the actual total that remains.
+    """The nearest offset, in likelihood, at which predictions add up to the labels; or, if that
+    is too far to go, the given offset and its predicted over the actual total.
 
     Totals come from all the counted rows: a few whales would decide those of the held-out rows
     alone. A gap that one wild label makes is within sampling error, and moves nothing.
@@ -93,5 +142,7 @@ def matching_total(
             break
         previous, gap = gap, share @ errors(offset + distance * direction)
         rate = max((gap - previous) / move, reach / 100)
-    is_off = gap**2 > 9 * noise and abs(gap) * unit > 0.03 * (share @ np.abs(y))
-    return offset + distance * direction, 1 + gap * unit / (wanted or unit) if is_off else None
+    if gap**2 > 9 * noise and abs(gap) * unit > 0.03 * (share @ np.abs(y)):
+        # Going part of the way would spoil the distribution and still leave the total wrong.
+        return offset, 1 + (share @ missed) * unit / (wanted or unit)
+    return offset + distance * direction, None

@@ -84,10 +84,10 @@ def _by_time(
     share = share if groups is None else 2 * share
     late = time >= max(np.quantile(time, 1 - share, method="higher"), 1)
     if groups is None:
-        return Folds(~late[None], late[None])
+        return Folds(~late[None], late[None], by_time=True)
     # Held-out rows are later than all training rows, and of groups that training never sees.
     early_groups, late_groups = np.unique(groups[~late]), np.unique(groups[late])
     both = rng.permutation(np.intersect1d(early_groups, late_groups))
     given_up = both[: min((len(both) + 2) // 3, len(early_groups) - 1)]
     chosen = np.isin(groups, given_up) | ~np.isin(groups, early_groups)
-    return Folds((~late & ~chosen)[None], (late & chosen)[None])
+    return Folds((~late & ~chosen)[None], (late & chosen)[None], by_time=True)

@@ -17,6 +17,9 @@ from lossfit.selection.problem import Problem
 FEWEST_ROWS = 10  # fewer cannot tell a pattern from chance, and get the best constant
 SMALL_TABLE, FOLDS = 1000, 5
 MOST_BLENDING_ROWS = 4000
+# The mean of the folds errs less than any one of them. As in the .632 bootstrap, its outputs on new
+# rows are taken to lie this far from the held-out outputs towards those on its own rows.
+FOLD_GAIN = 0.2
 
 _LIBRARIES = ThreadpoolController()
 
@@ -49,17 +52,14 @@ def train(problem: Problem, settings: Settings) -> Model:
             folds = problem.folds(FOLDS if problem.own_rows <= SMALL_TABLE else 1, settings.seed)
         entrants = [_enter(head, engine, problem, folds) for head in heads]
         weights = _weights(entrants, problem, folds, settings)
+        entrants = [entrant for entrant, weight in zip(entrants, weights, strict=True) if weight]
         # Between them, folds have seen every row. A single head is left as the quick choice,
         # unless the rows held out are the latest.
         is_quick = problem.heads is not None and len(heads) == 1 and problem.time is None
         unseen = (problem.own & ~folds.train.any(axis=0)).any()
         rows = problem.own if unseen and not is_quick else None
-        finished = [
-            _finish(entrant, float(weight), problem, rows)
-            for entrant, weight in zip(entrants, weights, strict=True)
-            if weight
-        ]
-    return Model(settings.engine, _with_true_totals(finished))
+        members = _finish(entrants, weights[weights > 0], problem, folds, rows)
+    return Model(settings.engine, _with_true_totals(members))
 
 
 def _heads(problem: Problem, metric: str) -> list[Head]:
@@ -108,13 +108,32 @@ def _weights(
 
 
 def _finish(
-    entrant: _Entrant, weight: float, problem: Problem, rows: np.ndarray | None
-) -> tuple[Member, float | None]:
-    """The member, and its predicted over the actual total if the two could not be matched."""
-    finished, offset, ratio = entrant.fit.finish(rows), entrant.offset, None
-    if entrant.estimates_mean:
-        offset, ratio = calibration.matching_total(finished, offset, problem.sample, problem.own)
-    return Member(finished.head, finished.predictor, offset, weight), ratio
+    entrants: list[_Entrant],
+    weights: np.ndarray,
+    problem: Problem,
+    folds: Folds,
+    rows: np.ndarray | None,
+) -> list[tuple[Member, float | None]]:
+    """Each member, with its predicted over the actual total if the two could not be matched."""
+    sample, held_out = problem.sample, folds.held_out_rows
+    y, weight = sample.y[held_out], sample.weight[held_out]
+    finished, trials = [entrant.fit.finish(rows) for entrant in entrants], []
+    for (fit, offset, _), final in zip(entrants, finished, strict=True):
+        raw = fit.held_out_raw
+        if len(folds.train) > 1:
+            raw = raw + FOLD_GAIN * (final.raw[held_out] - raw)
+            offset = calibration.held_out_offset(fit.head, raw, y, weight)
+        trials.append(calibration.Trial(fit.head, raw, offset))
+    offsets = calibration.narrowed_offsets(trials, weights, y, weight)
+    members = []
+    for entrant, final, offset, share in zip(entrants, finished, offsets, weights, strict=True):
+        if folds.by_time:  # it has now learned where the latest rows lie
+            offset = offset * np.array(final.head.shaping)
+        ratio = None
+        if entrant.estimates_mean:
+            offset, ratio = calibration.matching_total(final, offset, sample, problem.own)
+        members.append((Member(final.head, final.predictor, offset, float(share)), ratio))
+    return members
 
 
 def _with_true_totals(finished: list[tuple[Member, float | None]]) -> tuple[Member, ...]:
