@@ -1,0 +1,79 @@
+"""Self-contained HTML pages: no scripts, and nothing to fetch."""
+
+import os
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import jinja2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lossfit import __version__
+from lossfit.atomic import atomic_write
+from lossfit.report import cells, plots
+from lossfit.report.figures import Picture, picture
+
+MOST_DECILE_CHARTS = 6
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("lossfit.report"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def render(template: str, **values: Any) -> str:
+    return _TEMPLATES.get_template(template).render(version=__version__, cells=cells, **values)
+
+
+def write(path: str | os.PathLike[str], page: str) -> None:
+    with atomic_write(path) as stream:
+        stream.write(page.encode(errors="replace"))
+
+
+def write_evaluation(
+    path: str | os.PathLike[str],
+    y: ArrayLike,
+    predictions: Mapping[str, np.ndarray],
+    scores: Mapping[str, Mapping[str, float]],
+    sample_weight: ArrayLike | None = None,
+    target: str = "y",
+    period: float | None = None,
+) -> None:
+    """A page for the predictions of any models. `scores` holds each model's scores by name."""
+    y = np.asarray(y, dtype=float)
+    names = dict.fromkeys(name for row in scores.values() for name in row)
+    forms = {n: cells.column_format(n, [row.get(n) for row in scores.values()]) for n in names}
+    rows = {
+        model: [cells.cell(row.get(name), form) for name, form in forms.items()]
+        for model, row in scores.items()
+    }
+    histogram = partial(plots.plot_target, y, None, sample_weight, target=target, period=period)
+    pictures = [picture("The target", "", lambda ax: histogram(ax=ax))]
+    if period is None:
+        pictures += ranking_pictures(y, predictions, sample_weight)
+    page = render(
+        "evaluation.html", target=target, count=len(y), names=names, rows=rows, pictures=pictures
+    )
+    write(path, page)
+
+
+def ranking_pictures(
+    y: np.ndarray, predictions: Mapping[str, np.ndarray], weight: ArrayLike | None
+) -> list[Picture]:
+    """A decile chart for each model, and their gain curves if the labels make a total."""
+
+    def deciles(name: str) -> Picture:
+        caption = "Bars that fall steeply mean a good order; dots on the bars mean true totals."
+        draw = partial(plots.plot_deciles, y, predictions[name], weight)
+        return picture(f"Deciles: {name}", caption, lambda ax: draw(ax=ax))
+
+    pictures = [deciles(name) for name in list(predictions)[:MOST_DECILE_CHARTS]]
+    if y.min() >= 0 and np.average(y, weights=weight) > 0:  # type: ignore[arg-type]
+        caption = "How much of the total the rows with the highest predictions hold."
+        draw = partial(plots.plot_gain, y, predictions, weight)
+        pictures.append(picture("Gain curve", caption, lambda ax: draw(ax=ax)))
+    return pictures
