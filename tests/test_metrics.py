@@ -43,7 +43,7 @@ def brute_xauc(y, prediction, weight):
 
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("tied", [False, True])
-@pytest.mark.parametrize("rows", [9, 64, 65, 700])
+@pytest.mark.parametrize("rows", [20, 64, 65, 700])
 def test_ranking_metrics_match_all_pairs(rows, tied, weighted):
     y, prediction, weight = sample(rows, tied)
     weight = weight * 0.37 if weighted else np.ones(rows)

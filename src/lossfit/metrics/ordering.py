@@ -6,6 +6,8 @@ import numpy as np
 
 from lossfit.metrics.columns import Weight
 
+BATCH = 2**15  # values at a time, so that temporary arrays stay in the cache
+
 
 class Runs(NamedTuple):
     """The rows in rising order, and the places in that order where a new value starts."""
@@ -36,24 +38,24 @@ def runs(values: np.ndarray) -> Runs:
     bits of its value. Rows whose remaining bits agree are then settled by their exact values.
     """
     row_mask = (1 << len(values).bit_length()) - 1
-    packed = values + 0.0  # a copy, in which -0.0 has become 0.0
-    keys = packed.view(np.int64)
-    keys &= ~row_mask
-    if values.min() < 0:  # the bits of negative floats count downwards
-        keys ^= (keys >> 63) & (np.iinfo(np.int64).max & ~row_mask)
-    keys |= np.arange(len(values))
+    keys, is_start = np.empty(len(values), dtype=np.int64), np.ones(len(values), dtype=bool)
+    for start in range(0, len(values), BATCH):
+        bits = (values[start : start + BATCH] + 0.0).view(np.int64)  # -0.0 becomes 0.0
+        bits ^= (bits >> 63) & np.iinfo(np.int64).max  # negative floats count downwards
+        keys[start : start + BATCH] = bits & ~row_mask | np.arange(start, start + len(bits))
     keys.sort()
-
-    is_start = np.ones(len(values), dtype=bool)
-    np.greater((keys[1:] ^ keys[:-1]).view(np.uint64), row_mask, out=is_start[1:])
+    for start in range(1, len(values), BATCH):
+        leading = keys[start - 1 : start + BATCH] & ~row_mask
+        is_start[start : start + BATCH] = leading[1:] != leading[:-1]
     order = np.bitwise_and(keys, row_mask, out=keys)
+
     close = ~is_start
     close[:-1] |= close[1:]
-    places = np.flatnonzero(close)
-    rows = order[places]
-    exact = values.take(rows)
+    places = slice(None) if 2 * np.count_nonzero(close) > len(close) else np.flatnonzero(close)
+    exact = values.take(order[places])
     if (exact[1:] < exact[:-1]).any():
         settled = np.argsort(exact, kind="stable")
-        order[places], exact = rows[settled], exact[settled]
-    is_start[places[1:]] = exact[1:] != exact[:-1]
+        order[places], exact = order[places][settled], exact[settled]
+    if len(exact):
+        is_start[places] = np.append(True, exact[1:] != exact[:-1])
     return Runs(order, is_start)

@@ -29,8 +29,9 @@ def normalized_gini(
     def area(ranked: Runs) -> float:
         return ranked.totals(excess) @ _midranks(ranked.totals(weight))
 
-    if weight is None:
-        best = np.sort(excess) @ np.arange(1.0 - len(y), len(y), 2)
+    if weight is None:  # tied labels are interchangeable, so their values alone will do
+        ranks = np.arange(1.0 - len(y), len(y), 2)
+        best = np.sort(excess) @ ranks
     else:
         best = area(runs(y))
     return float(np.clip(area(runs(prediction)) / best, -1, 1))
@@ -125,9 +126,9 @@ def _wrong_pairs(y: np.ndarray, prediction: np.ndarray, weight: Weight) -> tuple
 def _pairs_across(is_start: np.ndarray, weight: Weight) -> float:
     """The weight of the pairs whose rows lie in different runs."""
     if weight is None:
-        # Each row after the first of its run closes as many tied pairs as it has rows before it.
-        repeats = np.flatnonzero(~is_start)
-        lengths = np.diff(np.flatnonzero(np.diff(repeats, prepend=-1) > 1), append=len(repeats))
+        # A stretch of k rows that repeat a value holds k(k + 1)/2 tied pairs.
+        turns = np.flatnonzero(np.diff(is_start, append=True))
+        lengths = turns[1::2] - turns[::2]
         return (len(is_start) * (len(is_start) - 1) - int(lengths @ (lengths + 1))) / 2
     mass = weight if is_start.all() else np.add.reduceat(weight, np.flatnonzero(is_start))
     return float(mass[1:] @ np.cumsum(mass[:-1]))
