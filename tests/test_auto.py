@@ -192,3 +192,11 @@ def test_no_group_and_no_moment_is_on_both_sides_of_a_split(rng, n_groups, timed
         assert held_out.any()
         assert not set(groups[train]) & set(groups[held_out])
         assert not timed or time[train].max() < time[held_out].min()
+
+
+@pytest.mark.parametrize("head", ["auto", "mse"])
+def test_threads_change_no_prediction(rng, head):
+    X = rng.normal(size=(20_000, 2))
+    model = Regressor(head, n_jobs=1).fit(X[:1500], rng.gamma(2, np.exp(X[:1500, 0])))
+    alone = model.predict(X)
+    np.testing.assert_allclose(model.set_params(n_jobs=2).predict(X), alone, rtol=1e-12)

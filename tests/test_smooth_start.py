@@ -1,6 +1,7 @@
-"""The additive curves that trees start from."""
+"""The additive model that trees start from."""
 
 import numpy as np
+import polars as pl
 import pytest
 
 from lossfit import Regressor
@@ -38,3 +39,15 @@ def test_curves_are_flat_beyond_the_data_and_take_gaps_and_infinities():
     assert [far, infinite] == pytest.approx([edge, edge])
     assert edge - low > 0.6
     assert gap == pytest.approx(0.5, abs=0.05)
+
+
+@pytest.mark.parametrize("head", ["auto", "mse", "ordinal"])
+@pytest.mark.parametrize(("levels", "rows"), [(6, 90), (30, 300), (400, 4000)])
+def test_levels_with_few_rows_each_are_learned(head, levels, rows):
+    rng = np.random.default_rng(0)
+    level = rng.integers(0, levels, rows)
+    truth = rng.normal(size=levels)[level]
+    X = pl.DataFrame({"shop": level.astype(str), "other": rng.integers(0, 20, rows).astype(str)})
+    model = Regressor(head).fit(X, truth + rng.normal(0, 0.3, rows))
+    assert np.mean((model.predict(X) - truth) ** 2) < 0.15 * truth.var()
+    assert model.feature_importances_[0] > 0.8

@@ -1,7 +1,10 @@
 """A fitted model: a weighted blend of members, each a head with its predictor."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +13,7 @@ from lossfit.engines.base import Predictor
 from lossfit.heads import Head
 
 STATISTICS = ("mean", "median", "mode")
+ROWS_PER_TASK = 8192
 
 
 class Member(NamedTuple):
@@ -36,8 +40,16 @@ class Model:
     def predict(self, X: np.ndarray, statistic: str | None, threads: int) -> np.ndarray:
         first = self.members[0]
         if statistic is None and len(self.members) == 1:
-            return first.head.predict(first.raw(X, threads))
-        return self.summary(self.distribution(X, threads), statistic)
+            rows: Any = first.raw(X, threads)
+            finish: Callable[[Any], np.ndarray] = first.head.predict
+        else:
+            rows, finish = self.distribution(X, threads), partial(self.summary, statistic=statistic)
+        if threads == 1 or len(X) <= 2 * ROWS_PER_TASK:
+            return finish(rows)
+        starts = range(0, len(X), ROWS_PER_TASK)
+        with ThreadPoolExecutor(threads) as pool:
+            parts = pool.map(lambda start: finish(rows[start : start + ROWS_PER_TASK]), starts)
+            return np.concatenate(list(parts))
 
     def summary(self, distribution: Distribution, statistic: str | None) -> np.ndarray:
         if statistic not in (None, *STATISTICS):

@@ -12,7 +12,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from lossfit.engines import smooth
+from lossfit.engines import curves, effects
+from lossfit.engines.additive import Additive
 from lossfit.engines.base import Folds, Sample
 from lossfit.heads import Head
 from lossfit.heads.rows import Rows
@@ -67,11 +68,8 @@ class Boosting:
         self.raw = np.zeros((len(y), head.n_outputs), np.float32, "F")  # folds stacked as rows
         self.intercept, self.offset = np.zeros((2, head.n_outputs), np.float32)
         self.rounds, self.next_shared = 0, CYCLE
-        self.sample, self.folds, self.first_head, self.is_smooth = sample, folds, head, False
-        self.curves, self.base = (
-            smooth.Curves.flat(head.n_outputs * self.n_folds),
-            self.raw.copy("F"),
-        )
+        self.sample, self.masks, self.first_head = sample, folds.train, head
+        self.start, self.base = Additive.flat(head.n_outputs * self.n_folds), self.raw.copy("F")
         self.history = [self.state]
 
     @property
@@ -84,7 +82,7 @@ class Boosting:
     ) -> tuple[State, np.ndarray]:
         """The state in which the held-out rows did best, and the raw outputs in it."""
         first, tolerance = self._held_out_loss(), min(1e-4, 0.1 / len(self.places))
-        least = self._start_smoothly(first) if smooth_start else first
+        least = self._try_starts(first) if smooth_start else first
         best, raw = self.state, self.raw.copy("F")
         while self.rounds < most and self.rounds - best.rounds < patience + best.rounds // 10:
             self._cycle(min(CYCLE, most - self.rounds))
@@ -99,36 +97,51 @@ class Boosting:
         return best, raw
 
     def redo(self, since: int, until: int, rows: np.ndarray, report: Callable[[int], None]) -> None:
-        """Go back to a round, and from there train on the rows of a mask with none held out."""
+        """Go back to a round of a single fold, and from there train on the rows of a mask."""
         self.history = [state for state in self.history if state.rounds <= since]
         self.rounds, sizes, self.head, self.intercept = self.history[-1]
-        if not since and self.is_smooth:
-            self.head, self.curves = smooth.fit(self.first_head, self.sample, rows[None])
-            self.base = self._stacked(self.curves)
-        self.next_shared = max(self.rounds, CYCLE)
+        self.masks, self.next_shared = rows[None], max(self.rounds, CYCLE)
+        self.train.weight = self.seen = (self.weight * rows).astype(np.float32)
+        if not since:
+            kept = self.start
+            self._start_from(Additive.flat(len(self.offset)))
+            if len(kept.curves.gain):
+                self._add_curves()
+            if kept.effects.tables:
+                self._add_effects()
         for (outputs, grower, _), size in zip(self.groups, sizes, strict=True):
             self._take(outputs, grower.rewind(size))
-        self.train.weight = self.seen = (self.weight * np.tile(rows, self.n_folds)).astype(
-            np.float32
-        )
         while self.rounds < until:
             self._cycle(min(CYCLE, until - self.rounds))
             report(self.rounds)
 
-    def _start_smoothly(self, constant_loss: float) -> float:
-        """Start from curves unless the held-out rows like them less than a constant."""
-        before = self.head, self.raw, self.offset.copy()
-        self.head, curves = smooth.fit(self.head, self.sample, self.folds.train)
-        self.raw = self._stacked(curves)
-        if not (loss := self._held_out_loss()) < constant_loss:
-            self.head, self.raw, self.offset = before
-            return constant_loss
-        self.curves, self.base, self.history = curves, self.raw.copy("F"), [self.state]
-        self.is_smooth = True
-        return loss
+    def _try_starts(self, least: float) -> float:
+        """Keep each part of the additive model that the held-out rows gain from."""
+        for add in (self._add_curves, self._add_effects):
+            before = self.head, self.start, self.base, self.offset.copy()
+            if add() and (loss := self._held_out_loss()) < least:
+                least = loss
+            else:
+                self.head, self.start, self.base, self.offset = before
+                np.copyto(self.raw, self.base)
+        self.history = [self.state]
+        return least
 
-    def _stacked(self, curves: smooth.Curves) -> np.ndarray:
-        return curves.raw(self.sample.X).T.reshape(len(self.offset), -1).T.astype(np.float32)
+    def _add_curves(self) -> bool:
+        self.head, found = curves.fit(self.first_head, self.sample, self.masks)
+        self._start_from(self.start._replace(curves=found))
+        return len(found.gain) > 0
+
+    def _add_effects(self) -> bool:
+        found = effects.fit(self.head, self.sample, self.train, self.base)
+        if found.tables:
+            self._start_from(self.start._replace(effects=found))
+        return len(found.tables) > 0
+
+    def _start_from(self, start: Additive) -> None:
+        by_fold = start.raw(self.sample.X).astype(np.float32)
+        self.start, self.base = start, by_fold.T.reshape(len(self.offset), -1).T
+        np.copyto(self.raw, self.base)
 
     def _cycle(self, rounds: int) -> None:
         gradient, curvature = self.train.derivatives(self.head, self.raw)

@@ -12,9 +12,9 @@ import lightgbm
 import numpy as np
 from lightgbm.basic import _ConfigAliases
 
+from lossfit.engines.additive import Additive
 from lossfit.engines.base import Finished, Fit, Folds, Progress, Sample
 from lossfit.engines.boosting import Boosting, State
-from lossfit.engines.smooth import Curves
 from lossfit.heads import Head
 from lossfit.heads.base import require_range
 from lossfit.lightgbm import safe_steps
@@ -25,8 +25,6 @@ DEFAULTS = {
     "early_stopping_round": 9,
     "lambda_l2": 5.0,
     "cat_l2": 30.0,
-    "cat_smooth": 30.0,
-    "min_data_per_group": 20,
     "force_col_wise": True,  # timing both layouts, as LightGBM would, costs more than it saves
     "deterministic": True,
     "verbosity": -1,
@@ -53,11 +51,11 @@ class Trees:
     """Each booster has a column for each of its outputs and each fold; folds are averaged."""
 
     boosters: list[tuple[list[int], lightgbm.Booster]]
-    curves: Curves
+    start: Additive
     n_features: int
 
     def raw(self, X: np.ndarray, threads: int) -> np.ndarray:
-        raw, threads = self.curves.raw(X), min(threads, 1 + len(X) // 256)
+        raw, threads = self.start.raw(X), min(threads, 1 + len(X) // 256)
         for outputs, booster in self.boosters if len(X) else []:
             scores = np.asarray(booster.predict(X, raw_score=True, num_threads=threads))
             raw[:, outputs] += scores.reshape(len(X), len(outputs), -1).mean(axis=2)
@@ -65,7 +63,7 @@ class Trees:
 
     def importances(self) -> np.ndarray:
         gains = (booster.feature_importance("gain") for _, booster in self.boosters)
-        return sum(gains, np.bincount(self.curves.ramps.column, self.curves.gain, self.n_features))
+        return sum(gains, self.start.importances(self.n_features))
 
     def to_bytes(self) -> bytes:
         # The training parameters are not needed again, and can hold paths.
@@ -73,7 +71,7 @@ class Trees:
             {"outputs": outputs, "model": booster.model_to_string().partition("\nparameters:")[0]}
             for outputs, booster in self.boosters
         ]
-        return json.dumps({"curves": self.curves.to_dict(), "boosters": boosters}).encode()
+        return json.dumps({**self.start.to_dict(), "boosters": boosters}).encode()
 
     @classmethod
     def from_bytes(cls, content: bytes, n_features: int, n_outputs: int) -> Self:
@@ -88,7 +86,7 @@ class Trees:
             if booster.num_feature() != n_features or not outputs or columns % len(outputs):
                 raise ValueError("the trees do not match the columns and the head")
             boosters.append((outputs, booster))
-        return cls(boosters, Curves.from_dict(saved["curves"], n_features, n_outputs), n_features)
+        return cls(boosters, Additive.from_dict(saved, n_features, n_outputs), n_features)
 
 
 class _Grower:
@@ -140,6 +138,8 @@ class LightGBM:
             **DEFAULTS,
             "num_leaves": _leaves(rows, 0),
             "min_data_in_leaf": int(np.clip(rows // 40, 1, 10)),
+            "min_data_per_group": int(np.clip(rows // 40, 1, 20)),
+            "cat_smooth": float(np.clip(rows / 100, 1, 30)),  # trees ignore a level of fewer rows
             "min_data_in_bin": 3 if rows > 1000 else 1,
             "feature_pre_filter": False,
             "objective": "none",
@@ -196,16 +196,11 @@ class LightGBM:
                 text = cast(_Grower, grower).booster.model_to_string(num_iteration=size)
                 boosters.append((outputs.tolist(), lightgbm.Booster(model_str=text)))
         # A split's gain is that of a whole step, of which the trees took a part.
-        curves, rate = (
-            boosting.curves.folded(boosting.n_folds),
-            min(self.params["learning_rate"], 1),
-        )
-        gain = curves.gain / (rate * (2 - rate))
-        curves = curves._replace(level=curves.level + state.intercept, gain=gain)
-        trees = Trees(boosters, curves, self.sample.X.shape[1])
-        return Finished(
-            state.head, trees, raw.T.reshape(len(raw.T), boosting.n_folds, -1).mean(axis=1).T
-        )
+        rate = min(self.params["learning_rate"], 1)
+        start = boosting.start.finished(boosting.n_folds, state.intercept, 1 / (rate * (2 - rate)))
+        by_fold = raw.T.reshape(len(raw.T), boosting.n_folds, -1)
+        trees = Trees(boosters, start, self.sample.X.shape[1])
+        return Finished(state.head, trees, by_fold.mean(axis=1).T)
 
 
 def _leaves(rows: int, age: int) -> int:

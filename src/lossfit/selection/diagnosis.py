@@ -12,6 +12,7 @@ from lossfit.heads import Head
 
 FEW_LEVELS = 12
 ROWS_FOR_A_FREE_SHAPE = 3000  # fewer cannot pin down a shape that bends row by row
+ROWS_FOR_A_FINE_SHAPE = 20_000
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,8 @@ def candidates(shape: Shape, metric: str) -> list[Head]:
     found: list[Head] = [ordinal, *_families(shape, metric)]
     if shape.rows >= ROWS_FOR_A_FREE_SHAPE:
         # On the ordinal head's own buckets, the two blend at no cost.
-        found.append(heads.Buckets(n_buckets=ordinal.n_buckets, edges=ordinal.edges).compact())
+        bends = 4 if shape.rows < ROWS_FOR_A_FINE_SHAPE else 6
+        found.append(heads.Buckets(n_buckets=ordinal.n_buckets, edges=ordinal.edges, n_basis=bends))
     return found
 
 

@@ -151,6 +151,13 @@ def fit(head: Head, sample: Sample, masks: np.ndarray) -> tuple[Head, Curves]:
     return fitted_head, Curves(ramps.only(kept), rise[:, kept], level, gain[kept])
 
 
+def dispersion(slope: np.ndarray, bend: np.ndarray) -> np.ndarray:
+    """For each of (models, rows), the factor that turns curvature into information: 1 for a true
+    log-likelihood, and for any other loss what its gradients' variance says."""
+    squares = np.einsum("mn,mn->m", slope, slope, dtype=float)
+    return np.minimum(bend.sum(axis=1, dtype=float) / (squares + 1e-30), 1e4)
+
+
 def _chosen_ramps(sample: Sample, rows: np.ndarray, gradient: np.ndarray) -> Ramps:
     """Ramps over the numeric columns; of a wide table, those that the gradient follows most."""
     columns = np.flatnonzero([levels is None for levels in sample.levels])
@@ -184,9 +191,7 @@ class _Penalised:
     ) -> np.ndarray:
         scaled = (design * np.sqrt(row) for row in bend)
         self.information = np.array([part @ part.T for part in scaled], dtype=float)
-        # A loss that is no log-likelihood, or is a wrong one, gets its scale from its gradients.
-        squares = np.einsum("mn,mn->m", slope, slope, dtype=float)
-        scale = np.minimum(self.information[:, -1, -1] / (squares + 1e-30), 1e4)[:, None]
+        scale = dispersion(slope, bend)[:, None]
         information = self.information * scale[..., None]
         pull = np.einsum("mij,mj->mi", information, start) - scale * (slope @ design.T)
         # Rounding in single precision must not outweigh the penalty.
