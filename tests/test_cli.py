@@ -185,6 +185,26 @@ def test_predict_keeps_rows_that_are_all_gaps_in_their_place(run, shop, model, c
     assert f"missing: {len(empty)} in all, from line {empty[0] + 2}." in outcome.err
 
 
+@pytest.mark.parametrize("write", ["write_csv", "write_ndjson", "write_excel", "write_parquet"])
+def test_every_format_is_read_from_standard_input(run, shop, monkeypatch, write):
+    getattr(shop, write)(content := io.BytesIO())
+
+    def piped(line):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content.getvalue())))
+        return run(line)
+
+    assert piped("fit - --target spend --head mse --save new.lossfit").status == 0
+    expected = Regressor("mse").fit(shop.drop("spend"), shop["spend"]).predict(shop)
+    np.testing.assert_allclose(piped("predict new.lossfit - --out -").table["prediction"], expected)
+
+
+def test_serial_dates_give_the_predictions_of_the_dates(run, shop):
+    shop.with_columns(pl.col("signup_date").cast(pl.Int32) + 25569).write_csv("serial.csv")
+    outcome = run("predict ziln.lossfit serial.csv")
+    assert outcome.out == run("predict ziln.lossfit shop.csv").out
+    assert "serial dates" in outcome.err
+
+
 def test_empty_rows_above_the_header_are_not_data(run, folder):
     text = (folder / "shop.csv").read_text()
     (folder / "titled.csv").write_text("Shop,,,\n,,,\n" + text)

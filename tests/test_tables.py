@@ -153,7 +153,9 @@ def test_a_bad_cell_is_named_and_spares_other_columns(cells, message):
         table.column("x")
 
 
-@pytest.mark.parametrize("cells", [["007", "12"], ["12 kg", "15 kg"], ["Oslo", "oslo"]])
+@pytest.mark.parametrize(
+    "cells", [["007", "12"], ["12 kg", "15 kg"], ["Oslo", "oslo"], ["unknown", "unknown", "3.5"]]
+)
 def test_doubtful_categories_get_one_note(cells):
     table = table_of(cells)
     assert table.column("x").to_list() == table.column("X").to_list() == cells
@@ -170,6 +172,22 @@ def test_a_given_kind_overrides_inference():
         ("date", pl.Datetime("us")),
     ]:
         assert table.column("gap", kind).dtype == dtype
+
+
+def test_serial_dates_are_read_where_a_date_is_due(tmp_path):
+    expected = [datetime(2024, 1, 31), datetime(2024, 1, 31, 18), None]
+    write_table(pl.DataFrame({"x": [45322.0, 45322.75, None]}), tmp_path / "days.parquet")
+    for table in (
+        table_of(["45322", "45322,75", ""], ";"),
+        table_of(["31/01/2024", "45322.75", "NA"]),
+        read_table(tmp_path / "days.parquet"),
+    ):
+        assert table.column("x", "date").to_list() == expected
+        assert "is read as 2024-01-31" in table.notes[-1]
+    assert table_of(["45322"]).column("x").to_list() == [45322]
+    for count in ["19753", "1706659200"]:  # days and seconds since 1970
+        with pytest.raises(ValueError, match=f"line 2, column 'x': '{count}' is not a date"):
+            table_of([count]).column("x", "date")
 
 
 def test_names_forgive_case_and_spacing():

@@ -14,7 +14,7 @@ def _column(help: str) -> object:
 
 
 def fit(
-    file: Annotated[Path, Argument(help="A CSV or Parquet table.")],
+    file: Annotated[Path, Argument(help="A table, such as a CSV file; - for standard input.")],
     target: Annotated[str, _column("The column to predict.")],
     save: Annotated[Path, Option(metavar="MODEL", help="Where to write the model.")],
     head: Annotated[

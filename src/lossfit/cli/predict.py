@@ -16,7 +16,7 @@ BATCH = 100_000
 
 def predict(
     model: Annotated[Path, Argument(help="A file from lossfit fit.")],
-    file: Annotated[Path, Argument(help="A CSV or Parquet table with the model's columns.")],
+    file: Annotated[Path, Argument(help="A table with the model's columns; - for standard input.")],
     statistic: Annotated[
         str | None, Option(metavar="NAME", help="mean (the default), median or mode.")
     ] = None,
@@ -40,6 +40,7 @@ def predict(
     from lossfit.cli.inputs import comma_list, refuse_overwriting
     from lossfit.tables import read_table, write_table
 
+    out = None if out == Path("-") else out
     refuse_overwriting(out, model, file)
     fitted, table = load(model), read_table(file, keep_empty_rows=True)
     order = fitted.heads_[0].order
@@ -58,8 +59,8 @@ def predict(
         names = [column.name for column in columns]
     elif len(names) != len(columns):
         raise ValueError(
-            f"The model was fitted on {len(columns)} columns with no names, so {file} must have "
-            f"just those, in order; it has {len(names)}."
+            f"The model was fitted on {len(columns)} columns with no names, so {table.source} must "
+            f"have just those, in order; it has {len(names)}."
         )
     X = pl.DataFrame([table.column(n, c.kind) for n, c in zip(names, columns, strict=True)])
     for remark in table.notes:

@@ -23,6 +23,17 @@ SHAPES = {
     r"\d{4}-[a-z]{3}-\d\d?": "%Y-%b-%d",
 }
 
+# Spreadsheets count days from the end of 1899. Smaller counts could as well be days since 1970.
+SERIAL_1970, SERIAL_2100 = 25569, 73051
+
+
+def from_serials(cells: pl.Series) -> pl.Series:
+    """Write out spreadsheets' day counts, such as 45322, as dates; null for all other cells."""
+    days = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    days = days.set(~days.is_between(SERIAL_1970, SERIAL_2100, closed="left"), None)
+    seconds = ((days - SERIAL_1970) * 86400).round().cast(pl.Int64)
+    return (1000 * seconds).cast(pl.Datetime("ms")).dt.strftime("%Y-%m-%d %H:%M:%S")
+
 
 def try_dates(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Read `cells` day first and month first, giving null for those that are no such date."""

@@ -6,7 +6,7 @@ import reprlib
 import polars as pl
 
 from lossfit.tables.layout import ends_with_total, find_header, is_units_row
-from lossfit.tables.numbers import find_marks
+from lossfit.tables.numbers import Marks, find_marks
 from lossfit.tables.records import (
     SAMPLE_LINES,
     as_lists,
@@ -32,12 +32,26 @@ def read_delimited(text: str, source: str, notes: list[str], keep_empty_rows: bo
         separator = find_separator(text)
         if table := _read_clean(text, separator, source, notes):
             return table
+    records = split_records(text.removesuffix("\n"), separator)
+    return read_records(records, separator, source, notes, keep_empty_rows)
+
+
+def read_records(
+    records: pl.DataFrame,
+    separator: str,
+    source: str,
+    notes: list[str],
+    keep_empty_rows: bool,
+    marks: Marks | None = None,
+    unit: str = "line",
+) -> Table:
+    """Find the table among records like those of `split_records`. Messages count in `unit`s."""
 
     def skip(records: pl.DataFrame, unwanted: pl.Expr, what: str) -> pl.DataFrame:
         lines = records.select(pl.col("line").filter(unwanted))["line"]
         if lines.is_empty():
             return records
-        count, place = len(lines), f"line {lines[0]} of {source}"
+        count, place = len(lines), f"{unit} {lines[0]} of {source}"
         notes.append(
             f"Skipped {count} {what}s from {place}."
             if count > 1
@@ -45,8 +59,10 @@ def read_delimited(text: str, source: str, notes: list[str], keep_empty_rows: bo
         )
         return records.filter(~unwanted)
 
-    records = split_records(text.removesuffix("\n"), separator)
-    blank = records["text"].str.strip_chars() == ""
+    # In a sheet, a row with no values is as wide as any other.
+    blank = (records["text"].str.strip_chars() == "") & (
+        (records["cells"].list.len() == 1) | (unit == "line")
+    )
     blank_lines = records["line"].filter(blank)
     if blank.any():
         records = records.filter(~blank)
@@ -78,8 +94,8 @@ def read_delimited(text: str, source: str, notes: list[str], keep_empty_rows: bo
     cells = [
         pl.col("cells").list.get(i, null_on_oob=True).alias(str(i)) for i in range(len(header))
     ]
-    frame = tidy(records.select(cells), quoted='"' in text)
-    marks = find_marks([cell for row in rows for cell in row], separator)
+    frame = tidy(records.select(cells), quoted=records["text"].str.contains('"').any())
+    marks = marks or find_marks([cell for row in rows for cell in row], separator)
     if frame.height and ends_with_total(frame.get_columns(), marks):
         records = skip(records, pl.col("line") == records["line"][-1], "total row")
         frame = frame.head(-1)
@@ -87,10 +103,10 @@ def read_delimited(text: str, source: str, notes: list[str], keep_empty_rows: bo
     if len(empty_lines):
         notes.append(
             f"Kept the empty rows of {source}, with every value missing: {len(empty_lines):,} in "
-            f"all, from line {empty_lines[0]}."
+            f"all, from {unit} {empty_lines[0]}."
         )
         frame = pl.concat([frame, frame.clear(len(empty_lines))])[lines.arg_sort()]
-    return Table(source, header, frame.get_columns(), lines.sort(), marks, notes)
+    return Table(source, header, frame.get_columns(), lines.sort(), marks, notes, unit=unit)
 
 
 def _read_clean(text: str, separator: str, source: str, notes: list[str]) -> Table | None:

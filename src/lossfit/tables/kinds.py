@@ -5,7 +5,7 @@ from typing import Literal
 
 import polars as pl
 
-from lossfit.tables.dates import parse_dates, try_dates
+from lossfit.tables.dates import from_serials, parse_dates, try_dates
 from lossfit.tables.numbers import MISSING, Marks, parse_numbers, try_numbers
 
 Kind = Literal["number", "category", "date"]
@@ -40,6 +40,13 @@ def infer_kind(cells: pl.Series, note: Note) -> Kind:
     measures = sample.filter(sample.str.contains(r"^[-+<>~]?\d[\d,]*\.?\d* ?[^\d\s]{0,8}$"))
     if 2 * len(measures) > len(sample):
         note(f"is read as categories. If {measures[0]!r} is an amount, keep only the numbers.")
+        return "category"
+    distinct = sample.unique(maintain_order=True)
+    words = distinct.filter(
+        try_numbers(distinct, ".").fill_null(try_numbers(distinct, ",")).is_null()
+    )
+    if 0 < 2 * len(words) <= len(distinct):
+        note(f"is read as categories. If it holds numbers, empty the cells such as {words[0]!r}.")
     return "category"
 
 
@@ -57,7 +64,12 @@ def convert(cells: pl.Series, kind: Kind, marks: Marks, note: Note) -> pl.Series
         spelled = cells.filter(present.is_null() & (cells != ""))
         if len(spelled):
             note(f"has {spelled[0]!r} or the like in {len(spelled)} of its cells, read as missing.")
-    return parse_numbers(present, marks) if kind == "number" else parse_dates(present)
+    if kind == "number":
+        return parse_numbers(present, marks)
+    written = from_serials(present)
+    if len(serial := written.is_not_null().arg_true()):
+        note(f"has spreadsheet serial dates: {present[serial[0]]} is read as {written[serial[0]]}.")
+    return parse_dates(written.fill_null(present))
 
 
 def _plain_numbers(cells: pl.Series) -> pl.Series | None:

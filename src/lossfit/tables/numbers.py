@@ -35,6 +35,13 @@ def find_marks(cells: list[str], separator: str) -> Marks:
     return Marks(".,", ".,") if separator == ";" else Marks()
 
 
+def settle_points(cells: pl.Series) -> pl.Series:
+    """In a format with numbers of its own, keep text such as "2,5" from turning 1.234 into 1234."""
+    if not cells.str.contains(r"^[^\pL]*[0-9],[0-9]").any():
+        return cells
+    return cells.str.replace(r"^(-?[1-9][0-9]{0,2}\.[0-9]{3})$", "${1}0")
+
+
 def try_numbers(cells: pl.Series, decimal: str) -> pl.Series:
     """Read `cells` with this decimal mark, giving null for those that are no such number."""
     group = "[., '’]".replace(decimal, "")

@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import sys
 import zlib
 from pathlib import Path
 
@@ -10,30 +11,30 @@ import charset_normalizer
 import polars as pl
 
 from lossfit.tables.delimited import read_delimited
+from lossfit.tables.json_lines import OPENING, read_json_lines
 from lossfit.tables.table import Table
+from lossfit.tables.workbook import read_workbook
 
 # In order of trust. Text that is valid UTF-8 is all but never meant as anything else.
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-UNSUPPORTED = {
-    b"PK\x03\x04": "an Excel workbook or a zip archive",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"%PDF-": "a PDF document",
-    b'{"': "JSON",
-    b"[{": "JSON",
-}
+WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def read_table(path: str | os.PathLike[str], *, keep_empty_rows: bool = False) -> Table:
-    """Read a CSV, TSV or Parquet file, gzipped or not. Any fault in it is a `ValueError`.
+    """Read CSV, TSV, JSON Lines, Parquet or xlsx, gzipped or not. Any fault is a `ValueError`.
 
-    `keep_empty_rows` is for callers whose output must line up with the file's rows.
+    The path `-` is standard input. `keep_empty_rows` is for callers whose output must line up
+    with the file's rows.
     """
+    if os.fspath(path) == "-":
+        content = sys.stdin.buffer.read() if sys.stdin else b""
+        return parse_table(content, "standard input", keep_empty_rows=keep_empty_rows)
     try:
         content = Path(path).read_bytes()
     except FileNotFoundError:
         raise ValueError(f"{path} does not exist. Check the name and the folder.") from None
     except IsADirectoryError:
-        raise ValueError(f"{path} is a folder. Name a CSV or Parquet file in it.") from None
+        raise ValueError(f"{path} is a folder. Name a data file in it.") from None
     except OSError as error:
         raise ValueError(f"Cannot read {path}: {error.strerror}.") from None
     return parse_table(content, str(path), keep_empty_rows=keep_empty_rows)
@@ -48,11 +49,13 @@ def parse_table(content: bytes, source: str, *, keep_empty_rows: bool = False) -
             raise ValueError(f"{source} is a damaged gzip file. Copy it again.") from None
     if content.startswith(b"PAR1") and b"\0" in content:
         return _read_parquet(content, source)
-    opening = b"".join(content[:64].split())
-    for signature, description in UNSUPPORTED.items():
-        if opening.startswith(signature):
-            raise ValueError(f"{source} is {description}. Save the table as CSV or Parquet.")
+    if content.startswith(WORKBOOKS):
+        return read_workbook(content, source, keep_empty_rows)
+    if content.startswith(b"%PDF-"):
+        raise ValueError(f"{source} is a PDF document. Save the table as CSV or Parquet.")
     text, notes = _decode(content, source)
+    if OPENING.match(text):
+        return read_json_lines(text, source, notes)
     return read_delimited(text, source, notes, keep_empty_rows)
 
 

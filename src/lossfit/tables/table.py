@@ -16,7 +16,7 @@ class Table:
     """The rows of a file, in the file's order.
 
     `notes` holds what the user should be told, and grows as columns are typed. `typed` says that
-    the format has types of its own, and `lines` gives each row's line in a text file.
+    the format has types of its own, and `lines` gives each row's place, counted in `unit`s.
     """
 
     def __init__(
@@ -29,6 +29,7 @@ class Table:
         notes: list[str] | None = None,
         *,
         typed: bool = False,
+        unit: str = "line",
     ) -> None:
         self.source = source
         self.n_rows = len(cells[0])
@@ -36,6 +37,7 @@ class Table:
         self._lines = lines
         self._marks = marks or Marks()
         self._typed = typed
+        self._unit = unit
         self._cells: dict[str, list[pl.Series]] = {}
         for position, (name, column) in enumerate(zip(header, cells, strict=True), start=1):
             if name := name.strip():
@@ -84,6 +86,8 @@ class Table:
                 self.notes.append(text)
 
         cells = self.verbatim(name)
+        if kind == "date" and cells.dtype.is_numeric():  # 20240131, or a spreadsheet's 45322
+            cells = cells.cast(pl.String).str.strip_suffix(".0")
         if self._typed and (cells.dtype != pl.String or kind in (None, "category")):
             is_text = cells.dtype == pl.String and cells.count() > 0
             if kind is None and is_text and (meant := infer_kind(cells, note)) != "category":
@@ -100,7 +104,7 @@ class Table:
     def place(self, row_index: int) -> str:
         """Say where a row, counted from zero, is in the file."""
         row = int(row_index)
-        return f"row {row + 1}" if self._lines is None else f"line {self._lines[row]}"
+        return f"row {row + 1}" if self._lines is None else f"{self._unit} {self._lines[row]}"
 
 
 def _fold(name: str) -> str:

@@ -1,0 +1,68 @@
+"""From an Excel workbook to a table, by way of the text that its cells would have in a CSV file."""
+
+import fastexcel
+import polars as pl
+
+from lossfit.tables.delimited import read_records
+from lossfit.tables.numbers import Marks, settle_points
+from lossfit.tables.table import Table
+
+
+def read_workbook(content: bytes, source: str, keep_empty_rows: bool) -> Table:
+    """Read the first visible sheet that looks like a table, or else the longest."""
+    try:
+        book = fastexcel.read_excel(content)
+        name, grid = _choose_sheet(book, source)
+    except fastexcel.FastExcelError as error:
+        raise ValueError(
+            f"{source} is not an Excel workbook that can be opened: it is damaged, has a password, "
+            "or is some other archive. Save the table as xlsx or CSV."
+        ) from error
+    notes = []
+    if len(book.sheet_names) > 1:
+        notes.append(f"Read sheet {name!r} of {source}. To read another, move it to the front.")
+        source = f"{source} (sheet {name!r})"
+    cell = pl.all().fill_null("")
+    quoted = '"' + cell.str.replace_all('"', '""', literal=True) + '"'
+    cells = pl.when(cell.str.contains('"', literal=True)).then(quoted).otherwise(cell)
+    records = grid.select(cells.name.keep()).select(
+        text=pl.concat_str(pl.all(), separator="\t"),
+        line=pl.int_range(1, pl.len() + 1),
+        cells=pl.concat_list(pl.all()),
+    )
+    return read_records(records, "\t", source, notes, keep_empty_rows, Marks(), unit="row")
+
+
+def _choose_sheet(book: fastexcel.ExcelReader, source: str) -> tuple[str, pl.DataFrame]:
+    slight = []
+    for name in book.sheet_names:
+        sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+        if sheet.visible != "visible" or not sheet.width:
+            continue
+        # The library's text rounds numbers to nine decimals, so they are read again as floats.
+        floats = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
+        pairs = zip(sheet.to_polars(), floats, strict=True)
+        grid = pl.DataFrame([_as_text(text, numbers) for text, numbers in pairs if text.count()])
+        if grid.width and _is_table(grid):
+            return name, grid
+        if grid.width:
+            slight.append((name, grid))
+    if not slight:
+        raise ValueError(f"{source} is empty. It needs a row of column names and rows of data.")
+    return max(slight, key=lambda sheet: sheet[1].height)
+
+
+def _is_table(grid: pl.DataFrame) -> bool:
+    """A cover sheet has single lines of text, or labels such as "Exported:" beside values."""
+    is_label = pl.first().str.ends_with(":").fill_null(False)
+    is_row = (pl.sum_horizontal(pl.all().is_not_null()) > 1) & ~is_label
+    rows = grid.select(is_row.sum()).item()
+    return rows > 1 or (rows == 1 and grid.width > 2)
+
+
+def _as_text(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    rounded = (text.cast(pl.Float64, strict=False) != numbers) & numbers.is_finite()
+    text = numbers.cast(pl.String).zip_with(rounded.fill_null(False), text)
+    # Every date cell comes with a time, and every time of day with the calendar's day zero.
+    text = text.str.replace(r"^1899-12-31 (\d\d:)", "$1")
+    return settle_points(text.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1"))
