@@ -1,10 +1,11 @@
-"""From a file and the command line's options to what `Regressor.fit` takes."""
+"""From a file and the command line's options to the columns that are fitted or scored."""
 
 import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from lossfit import heads
@@ -17,6 +18,15 @@ class Training:
     X: pl.DataFrame
     y: pl.Series
     keywords: dict[str, pl.Series]  # sample_weight, time and groups, where given
+
+
+@dataclass(frozen=True)
+class Predictions:
+    target: str
+    y: np.ndarray
+    columns: dict[str, np.ndarray]
+    weight: np.ndarray | None
+    groups: np.ndarray | None
 
 
 def comma_list(values: list[str] | None, table: Table | None = None) -> list[str]:
@@ -95,26 +105,77 @@ def read_training(
             keywords[keyword] = column = table.column(name, kind)
             if keyword == "time" and column.dtype in (pl.String, pl.Categorical, pl.Enum):
                 keywords[keyword] = column = _dates(table, name)
-            if len(gaps := (column.is_null() & y.is_not_null()).arg_true()):
-                raise ValueError(
-                    f"{table.source}, {table.place(gaps[0])}: column {table.find(name)!r} is "
-                    f"empty ({len(gaps):,} such rows). Fill it in, or drop those rows."
-                )
+            _refuse_rows(table, name, column.is_null() & y.is_not_null(), "empty")
     left_out = {
         table.find(name) for name in [target, weight, group, *comma_list(ignore, table)] if name
     }
     X = pl.DataFrame([table.column(name) for name in table.columns if name not in left_out])
     if not X.width:
         raise ValueError(f"{table.source} has no columns left to predict {target!r} from.")
+    labelled = _labelled(table, target, y)
+    keywords = {name: column.filter(labelled) for name, column in keywords.items()}
+    return Training(X.filter(labelled), y.filter(labelled), keywords)
+
+
+def read_predictions(
+    file: Path, target: str, predictions: list[str], weight: str | None, group: str | None
+) -> Predictions:
+    """The rows that have a label and some weight. All models are scored on all of them."""
+    table = read_table(file)
+    target = table.find(target)
+    names = list(dict.fromkeys(map(table.find, comma_list(predictions, table))))
+    if not names:
+        raise ValueError("--prediction needs the name of a column.")
+    if target in [table.find(name) for name in [*names, weight, group] if name is not None]:
+        raise ValueError(f"{target!r} is the target, and cannot also have another role.")
+    y = _as_floats(table.column(target, "number"))
+    used = y.is_not_null()
+
+    def filled(name: str, column: pl.Series) -> np.ndarray:
+        _refuse_rows(table, name, used & column.is_null(), "empty")
+        if column.dtype.is_float():
+            _refuse_rows(table, name, used & ~column.is_finite(), "not finite")
+        return column.filter(used).to_numpy()
+
+    weights = groups = None
+    if weight is not None:
+        amounts = _as_floats(table.column(weight, "number"))
+        _refuse_rows(table, weight, used & (amounts < 0), "negative")
+        if used.any() and not (used := used & amounts.ne_missing(0)).any():
+            raise ValueError(f"Column {table.find(weight)!r} gives every labelled row weight 0.")
+        weights = filled(weight, amounts)
+    if group is not None:
+        groups = filled(group, table.column(group, "category"))
+    columns = {name: filled(name, _as_floats(table.column(name, "number"))) for name in names}
+    _labelled(table, target, y)
+    return Predictions(target, filled(target, y), columns, weights, groups)
+
+
+def _refuse_rows(table: Table, name: str, faulty: pl.Series, fault: str) -> None:
+    if len(rows := faulty.arg_true()):
+        raise ValueError(
+            f"{table.source}, {table.place(rows[0])}: column {table.find(name)!r} is {fault} "
+            f"({len(rows):,} such rows). Correct it, or drop those rows."
+        )
+
+
+def _labelled(table: Table, target: str, y: pl.Series) -> pl.Series:
+    """Mark the rows that have a target, and tell the user all that was left out."""
     for remark in table.notes:
         note(remark)
-    labelled = y.is_not_null()
-    if not labelled.any():
+    if not y.count():
         raise ValueError(f"Column {target!r} of {table.source} is empty.")
-    if not labelled.all():
+    if y.has_nulls():
         note(f"Dropped {y.null_count():,} of {len(y):,} rows, which have no {target!r}.")
-        keywords = {name: column.filter(labelled) for name, column in keywords.items()}
-    return Training(X.filter(labelled), y.filter(labelled), keywords)
+    return y.is_not_null()
+
+
+def _as_floats(column: pl.Series) -> pl.Series:
+    if not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
+        raise ValueError(
+            f"Column {column.name!r} has the type {column.dtype}, but must be numbers."
+        )
+    return column.cast(pl.Float64).fill_nan(None)
 
 
 def _target(table: Table, name: str) -> pl.Series:
@@ -128,9 +189,7 @@ def _target(table: Table, name: str) -> pl.Series:
         raise ValueError(
             f"Column {name!r} holds categories; give their --order, as in low,mid,high."
         )
-    if not (y.dtype.is_numeric() or y.dtype in (pl.Boolean, pl.Null)):
-        raise ValueError(f"Column {name!r} has the type {y.dtype}, but a target must be numbers.")
-    return y.cast(pl.Float64).fill_nan(None)
+    return _as_floats(y)
 
 
 def _dates(table: Table, name: str) -> pl.Series:

@@ -1,0 +1,123 @@
+"""`lossfit evaluate`."""
+
+import io
+import json
+import math
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from lossfit.cli import terminal
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from lossfit.cli.inputs import Predictions
+
+MOST_RATINGS = 11  # a scale from 0 to 10
+
+
+def evaluate(
+    file: Annotated[
+        Path, Argument(help="A table of labels and predictions; - for standard input.")
+    ],
+    target: Annotated[str, Option(metavar="COL", help="The column of actual values.")],
+    prediction: Annotated[
+        list[str], Option(metavar="COL", help="A model's predictions. Repeatable.")
+    ],
+    weight: Annotated[str | None, Option(metavar="COL", help="Row weights.")] = None,
+    group: Annotated[
+        str | None, Option(metavar="COL", help="Also score the order within each group.")
+    ] = None,
+    angle_period: Annotated[
+        float | None, Option(metavar="N", help="The target is an angle: 360 for degrees.")
+    ] = None,
+    report: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write an HTML page with charts.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
+) -> None:
+    """Score the predictions of any models, side by side."""
+    from lossfit.cli import inputs
+
+    inputs.refuse_overwriting(report, file)
+    if group is not None and angle_period is not None:
+        raise ValueError("--group scores an order, which angles lack. Leave it out.")
+    data = inputs.read_predictions(file, target, prediction, weight, group)
+    scores = {name: _scores(data, name, angle_period) for name in data.columns}
+    if report is not None:
+        from lossfit.report.html import write_evaluation
+
+        write_evaluation(
+            report, data.y, data.columns, scores, data.weight, data.target, period=angle_period
+        )
+        terminal.note(f"Saved {report}")
+    if as_json:
+        defined = {
+            model: {name: value if math.isfinite(value) else None for name, value in row.items()}
+            for model, row in scores.items()
+        }
+        print(json.dumps({"target": data.target, "rows": len(data.y), "scores": defined}, indent=2))
+    else:
+        _print_table(data, scores)
+
+
+def _scores(data: "Predictions", column: str, period: float | None) -> dict[str, float]:
+    """Those that suit the labels, so that every model gets the same ones."""
+    from lossfit import metrics
+
+    y, prediction, weight = data.y, data.columns[column], data.weight
+    if period is not None:
+        return {"angular_error": metrics.angular_error(y, prediction, weight, period)}
+    is_amount = y.min() >= 0 and y.max() > 0
+    suits = {
+        metrics.rmse: True,
+        metrics.mae: True,
+        metrics.tweedie_deviance: is_amount,
+        metrics.total_ratio: is_amount,
+        metrics.decile_mape: is_amount,
+        metrics.normalized_gini: True,
+        metrics.spearman: True,
+        metrics.nonzero_auc: is_amount and y.min() == 0,
+        metrics.weighted_kappa: _are_ratings(y),
+    }
+    scores = {}
+    for metric in filter(suits.get, suits):
+        try:
+            scores[metric.__name__] = metric(y, prediction, weight)
+        except ValueError as error:  # as when a squared-error model predicts below 0
+            terminal.note(f"Column {column!r} lacks a score. {error}")
+            scores[metric.__name__] = math.nan
+    scores["xauc"] = metrics.xauc(y, prediction, None, weight)
+    if data.groups is not None:
+        scores["group_xauc"] = metrics.xauc(y, prediction, data.groups, weight)
+    return scores
+
+
+def _are_ratings(y: "np.ndarray") -> bool:
+    return bool(0 < y.max() - y.min() < MOST_RATINGS and (y == y.round()).all())
+
+
+def _print_table(data: "Predictions", scores: dict[str, dict[str, float]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    from lossfit.report import cells
+
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    table.add_column("score", no_wrap=True)
+    for model in scores:
+        table.add_column(Text(terminal.plain(model)), justify="right", overflow="fold")
+    for name in next(iter(scores.values())):
+        values = [row[name] for row in scores.values()]
+        form = cells.column_format(name, values)
+        table.add_row(cells.title(name), *(cells.cell(value, form) for value in values))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a column's letters
+        sys.stdout.reconfigure(errors="replace")
+    console = Console(highlight=False)
+    console.print(Text(f"Scores for {data.target!r} on {len(data.y):,} rows."))
+    console.print(table)
