@@ -85,6 +85,14 @@ def test_inversions_match_all_pairs(rows, distinct):
     )
 
 
+@pytest.mark.parametrize("distinct", [3, 4000, 2**21])
+def test_inversions_of_a_long_sequence_and_its_reverse_cover_every_untied_pair(distinct):
+    values = np.random.default_rng(0).integers(0, distinct, 2**21 if distinct > 4000 else 9000)
+    counts = np.bincount(values)
+    untied = (len(values) ** 2 - counts @ counts) // 2
+    assert inversions(values, None) + inversions(values[::-1], None) == untied
+
+
 def test_sorting_tells_apart_values_that_differ_in_the_last_bit():
     close = 1 + np.finfo(float).eps * np.arange(40)
     pool = np.concatenate([close, -close, [0.0, -0.0, 5e-324, -5e-324, 1.7e308, -1.7e308]])

@@ -11,7 +11,7 @@ import numpy as np
 from lossfit.metrics.columns import Weight
 
 WORD = 64  # a sequence this short has one bit of an integer for each place
-BATCH = 2**17  # values at a time, so that temporary arrays stay in the cache
+BATCH = 2**18  # values at a time, so that temporary arrays stay in the cache
 
 
 def inversions(values: np.ndarray, weight: Weight) -> float:
@@ -54,8 +54,7 @@ def _count(values: np.ndarray, weight: Weight) -> float:
     order = _stable_order(values)
     if weight is not None:
         weight_blocks = cut(weight.take(order.astype(np.intp) + length * np.arange(rows)[:, None]))
-    order //= block
-    origins = cut(order.astype(np.uint32, copy=False))
+    origins = cut(order // block)
     total += _count_across(origins, weight_blocks, length // block, length // block)
     return total + _count(origins, weight_blocks)
 
@@ -63,24 +62,28 @@ def _count(values: np.ndarray, weight: Weight) -> float:
 def _stable_order(values: np.ndarray) -> np.ndarray:
     """Like `argsort` along each row, but by the much faster `sort`."""
     bits = (values.shape[1] - 1).bit_length()
-    keys = values.astype(np.uint64 if int(values.max()) << bits >> 32 else np.uint32)
+    keys: np.ndarray = values.astype(np.uint64 if int(values.max()) << bits >> 32 else np.uint32)
     keys <<= bits
-    keys |= np.arange(values.shape[1], dtype=keys.dtype)
+    keys |= np.arange(values.shape[1], dtype=np.uint32)
     keys.sort(axis=1)
-    keys &= (1 << bits) - 1
-    return keys
+    order = keys.astype(np.uint32, copy=False)
+    order &= (1 << bits) - 1
+    return order
 
 
 def _count_across(values: np.ndarray, weight: Weight, blocks: int, distinct: int) -> float:
     """The inversions between rows, of which `blocks` make a sequence, from a table of counts."""
-    cells = values + distinct * np.arange(len(values))[:, None]
-    mass = None if weight is None else weight.ravel()
-    table = np.bincount(cells.ravel(), mass, distinct * len(values)).reshape(-1, blocks, distinct)
-    earlier = np.zeros_like(table[:, 0])
+    values = values.reshape(-1, blocks, values.shape[1])
+    weight = None if weight is None else weight.reshape(values.shape)
+    offsets = distinct * np.arange(len(values))[:, None]
+    earlier = np.zeros((len(values), distinct), dtype=np.int64 if weight is None else float)
     total = 0.0
-    for block in range(blocks):
-        total += np.vdot(earlier[:, 1:], table[:, block, :-1].cumsum(axis=1))
-        earlier += table[:, block]
+    for block in range(blocks):  # a line of the table at a time, which stays in the cache
+        mass = None if weight is None else weight[:, block].ravel()
+        cells = (values[:, block] + offsets).ravel()
+        counts = np.bincount(cells, mass, earlier.size).reshape(earlier.shape)
+        total += np.vdot(earlier[:, 1:], counts[:, :-1].cumsum(axis=1))
+        earlier += counts
     return float(total)
 
 
