@@ -9,15 +9,25 @@ class Engine(NamedTuple):
     name: str
     rounds: str  # the entry of engine_params that limits the rounds
     brief: dict  # engine_params for a test that needs some learning, but not the best fit
+    full: dict | None = None  # and for one that trains until it stops
 
     def regressor(self, head, brief=False, **settings):
         from lossfit import Regressor
 
-        params = self.brief if brief else None
+        params = self.brief if brief else self.full
         return Regressor(head, self.name, params, **{"n_jobs": 1, **settings})
 
 
-ENGINES = [Engine("lightgbm", "num_iterations", {"num_iterations": 6, "learning_rate": 0.4})]
+NETWORK = {"members": 2, "width": 16, "depth": 1}
+ENGINES = [
+    Engine("lightgbm", "num_iterations", {"num_iterations": 6, "learning_rate": 0.4}),
+    Engine(
+        "mlp",
+        "max_rounds",
+        {**NETWORK, "max_rounds": 2, "learning_rate": 0.08},
+        {**NETWORK, "max_rounds": 25, "learning_rate": 0.015},
+    ),
+]
 
 
 @pytest.fixture(scope="session", params=ENGINES, ids=lambda engine: engine.name)

@@ -48,8 +48,10 @@ def test_predictions_follow_the_units(engine, fitted, name, factor):
 @pytest.mark.parametrize("name", names_where(lambda head: "shift" in head.invariances))
 def test_predictions_follow_a_shift(engine, fitted, name):
     X, y = customers(name)
-    shifted = engine.regressor(name, brief=True).fit(X, y + 1e9)
-    np.testing.assert_allclose(summary(shifted, X) - 1e9, summary(fitted(name), X), atol=1e-2)
+    # Once all its labels are positive, "auto" races another second head. The trees use neither.
+    shift = -1e9 if name == "auto" and engine.name != "lightgbm" else 1e9
+    shifted = engine.regressor(name, brief=True).fit(X, y + shift)
+    np.testing.assert_allclose(summary(shifted, X) - shift, summary(fitted(name), X), atol=1e-2)
 
 
 @every_head
@@ -173,7 +175,8 @@ def test_early_stopping_keeps_the_best_round_and_its_thresholds(engine, name):
     sample = Sample(X.astype(np.float32), [None] * 3, y, np.ones(300))
     rounds = []
 
-    def fit(params):
+    def fit(limit):
+        params = {**(engine.full or {}), **limit}
         trainer = engines.get(engine.name)(sample, params, 1, 0, lambda _, n: rounds.append(n))
         return trainer.fit(head, Folds(~held_out, held_out))
 

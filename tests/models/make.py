@@ -1,9 +1,10 @@
-"""Write the stored model files of the current format version: python tests/models/make.py
+"""Write the current format's stored model files: python tests/models/make.py [NAME ...]
 
 Every later release must load them, so leave the folders of released versions as they are.
 """
 
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,10 @@ import polars as pl
 from lossfit import Regressor, heads, model_file
 
 ROWS, NEW_ROWS, LEVELS = 1200, 8, [0.1, 0.5, 0.9]
+PARAMS = {
+    "lightgbm": {"num_iterations": 6, "learning_rate": 0.4, "num_leaves": 4},
+    "mlp": {"members": 2, "width": 8, "depth": 2, "max_rounds": 4, "learning_rate": 0.05},
+}
 
 
 def examples():
@@ -37,19 +42,22 @@ def examples():
         "ordinal": (heads.Ordinal(order=order), np.array(order)[np.digitize(score, [0.3, 1.1])]),
         "negative_binomial": ("negative_binomial", rng.poisson(np.exp(score))),
         "von_mises": (heads.VonMises(period=24), 4 * score % 24),
+        "mlp": (heads.Ordinal(n_buckets=8), spend),
     }
 
 
-def main():
+def main(only):
     folder = Path(__file__).parent / f"v{model_file.VERSION}"
     folder.mkdir(exist_ok=True)
     X, cases = examples()
     gaps = pl.DataFrame({"city": ["Apia"]})
     new = pl.concat([X.head(NEW_ROWS), gaps], how="diagonal")
     new.write_csv(folder / "rows.csv")
-    params = {"num_iterations": 6, "learning_rate": 0.4, "num_leaves": 4}
     for name, (head, y) in cases.items():
-        model = Regressor(head, engine_params=params, n_jobs=1).fit(X, y)
+        if only and name not in only:
+            continue
+        engine = name if name in PARAMS else "lightgbm"
+        model = Regressor(head, engine, PARAMS[engine], n_jobs=1).fit(X, y)
         if head == "auto" and len(model.heads_) < 2:
             raise SystemExit("auto chose one head; change its labels so that a blend is stored.")
         model.save(folder / f"{name}.lossfit")
@@ -62,4 +70,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

@@ -4,7 +4,8 @@ from importlib import import_module
 
 from lossfit.engines.base import Engine
 
-_CLASSES = {"lightgbm": "LightGBM"}  # each is in the module of its name, imported on first use
+# Each is in the module of its name, imported on first use.
+_CLASSES = {"lightgbm": "LightGBM", "mlp": "MLP"}
 
 
 def get(name: str) -> type[Engine]:
