@@ -34,9 +34,8 @@ class HeadLayer(nn.Module):
         self.linear = None if in_features is None else nn.Linear(in_features, head.n_outputs)
         shared = None if head.shared is None else nn.Parameter(torch.empty(head.shared.shape))
         self.register_parameter("shared", shared)
+        self._first_shared: Any = None if shared is None else backend.to_numpy(head.shared)
         self.reset_parameters()
-        if shared is not None:
-            shared.data.copy_(backend.like(head.shared, shared))
 
     def reset_parameters(self) -> None:
         if self.linear is not None:
@@ -44,7 +43,7 @@ class HeadLayer(nn.Module):
             nn.init.uniform_(self.linear.weight, -bound, bound)
             nn.init.zeros_(self.linear.bias)
         if self.shared is not None:
-            nn.init.zeros_(self.shared)
+            self.shared.data.copy_(backend.like(self._first_shared, self.shared))
 
     @property
     def head(self) -> Head:
@@ -97,9 +96,15 @@ class HeadLayer(nn.Module):
 
     def _load_from_state_dict(self, state: Mapping[str, Any], prefix: str, *rest: Any) -> None:
         """Take the saved shapes: a head fitted to other labels can have other buckets."""
-        self.constants.make_room(state, f"{prefix}constants.")
-        if self.shared is not None and f"{prefix}shared" in state:
-            _resize(self.shared, state[f"{prefix}shared"].shape)
+        start = f"{prefix}constants."
+        saved = {key.removeprefix(start): x for key, x in state.items() if key.startswith(start)}
+        if saved:
+            placed = [*self.parameters(), *self.buffers(), *saved.values()]
+            self.constants.make_room(saved, placed[0].device)
+        shared = state.get(f"{prefix}shared")
+        if self.shared is not None and shared is not None and shared.shape != self.shared.shape:
+            self._first_shared = np.zeros(shared.shape)
+            _resize(self.shared, shared.shape)
         if self.linear is not None:
             self.linear.out_features = size = self._on_tensors().n_outputs
             _resize(self.linear.weight, (size, self.linear.in_features))
@@ -113,33 +118,31 @@ class _Constants(nn.Module):
 
     def __init__(self, values: Mapping[str, Any]) -> None:
         super().__init__()
-        self.device = torch.get_default_device()
+        # A network that is built on the meta device must not lose them.
+        device = torch.get_default_device()
+        device = torch.device("cpu") if device.type == "meta" else device
         for name, value in values.items():
-            self.register_buffer(name, self._empty(np.shape(value)))
-            self._buffers[name].copy_(torch.tensor(backend.to_numpy(value), device="cpu"))
+            exact = torch.tensor(backend.to_numpy(value), device="cpu")
+            self.register_buffer(name, exact.to(torch_ops.widest(device)).to(device))
 
-    def make_room(self, state: Mapping[str, Any], prefix: str) -> None:
+    def make_room(self, state: Mapping[str, Tensor], device: torch.device) -> None:
         """Have a buffer of the right shape for each saved constant."""
-        for key, saved in state.items():
-            name = key.removeprefix(prefix)
-            if (
-                key.startswith(prefix)
-                and getattr(self._buffers.get(name), "shape", None) != saved.shape
-            ):
-                self.register_buffer(name, self._empty(saved.shape))
-
-    def _empty(self, shape: tuple[int, ...]) -> Tensor:
-        return torch.empty(shape, dtype=torch_ops.widest(self.device), device=self.device)
+        for name, saved in state.items():
+            if name not in self._buffers or self._buffers[name].shape != saved.shape:
+                self.register_buffer(name, _blank(saved.shape, device))
 
     def _apply(self, change: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        moved = change(torch.empty(1, device=self.device))
-        self.device = moved.device
         for name, buffer in self._buffers.items():
+            device = change(buffer.new_empty(1, dtype=torch.float32)).device
             if buffer.is_meta:  # `to_empty`, before a state is loaded
-                self._buffers[name] = self._empty(buffer.shape)
-            else:
-                self._buffers[name] = buffer.to(dtype=torch_ops.widest(self.device)).to(self.device)
+                self._buffers[name] = _blank(buffer.shape, device)
+            elif device != buffer.device:
+                self._buffers[name] = buffer.cpu().to(torch_ops.widest(device)).to(device)
         return self
+
+
+def _blank(shape: tuple[int, ...], device: torch.device) -> Tensor:
+    return torch.full(shape, math.nan, dtype=torch_ops.widest(device), device=device)
 
 
 def _resize(parameter: nn.Parameter, shape: tuple[int, ...]) -> None:

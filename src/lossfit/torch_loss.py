@@ -60,23 +60,25 @@ class _ClosedForm(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, raw: Tensor, shared: Any, batch: Batch, runner: Runner) -> Tensor:
         ctx.save_for_backward(raw, shared, batch.y, batch.weight)
-        ctx.batch = batch._replace(y=None, weight=None)
         # The shared gradient is a sum over rows, and so cannot be scaled row by row afterwards.
-        with_shared = ctx.needs_input_grad[1] and batch.summed
-        found = _evaluate(
-            raw, batch, Request(batch.factor, batch.summed, True, with_shared), runner
+        request = Request(
+            batch.factor, batch.summed, True, ctx.needs_input_grad[1] and batch.summed
         )
+        ctx.work = batch, request, runner
+        found = _evaluate(raw, batch, request, runner)
         ctx.gradients = found[1:]
         return found.loss
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         # Letting go of the gradient lets autograd keep it without a copy.
-        (gradient, of_shared), ctx.gradients = ctx.gradients, (None, None)
-        lacks_shared = ctx.needs_input_grad[1] and of_shared is None
-        if gradient is None or lacks_shared or torch.is_grad_enabled():
-            gradient, of_shared = _recomputed(ctx, upstream)
-        elif not _is_one(upstream):
+        gradients, ctx.gradients = ctx.gradients, None
+        if gradients is None and not torch.is_grad_enabled():  # the graph was retained
+            gradients = _evaluate(ctx.saved_tensors[0], *ctx.work)[1:]
+        if torch.is_grad_enabled() or (ctx.needs_input_grad[1] and gradients[1] is None):
+            return *_recomputed(ctx, upstream), None, None
+        gradient, of_shared = gradients
+        if not _is_one(upstream):
             gradient = gradient * upstream[..., None]
             of_shared = None if of_shared is None else of_shared * upstream
         return gradient, of_shared, None, None
@@ -84,13 +86,13 @@ class _ClosedForm(torch.autograd.Function):
 
 def _recomputed(ctx: Any, upstream: Tensor) -> list[Tensor | None]:
     """The gradients in `raw` and `shared` by autodiff, with a graph if the caller wants one."""
-    *inputs, y, weight = ctx.saved_tensors
+    (*inputs, y, weight), batch = ctx.saved_tensors, ctx.work[0]
     needs, create_graph = ctx.needs_input_grad[:2], torch.is_grad_enabled()
     with torch.enable_grad():
         # Views keep the two gradients apart, should the raw outputs depend on `shared`.
         raw, shared = (None if x is None else x.view_as(x) for x in inputs)
-        head, _ = ctx.batch.head.bound(raw, shared)
-        value = _by_autodiff(raw, ctx.batch._replace(head=head, y=y, weight=weight))
+        head, _ = batch.head.bound(raw, shared)
+        value = _by_autodiff(raw, batch._replace(head=head, y=y, weight=weight))
     wanted = [x for x, needed in zip((raw, shared), needs, strict=True) if needed]
     found = iter(torch.autograd.grad(value, wanted, upstream, create_graph=create_graph))
     return [next(found) if needed else None for needed in needs]

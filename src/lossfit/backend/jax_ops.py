@@ -134,6 +134,11 @@ def one_hot(index: Array, size: int, template: Array) -> Array:
     return jax.nn.one_hot(index, size, dtype=template.dtype)
 
 
+def scatter(values: Array, index: Array, size: int) -> Array:
+    rows = jnp.zeros((*index.shape[:-1], size), values.dtype)
+    return jnp.put_along_axis(rows, index, values, axis=-1, inplace=False)
+
+
 def sum_by(index: Array, values: Array, size: int) -> Array:
     return jax.ops.segment_sum(values.ravel(), index.ravel(), size)
 

@@ -170,6 +170,13 @@ def one_hot(index: np.ndarray, size: int, template: np.ndarray) -> np.ndarray:
     return np.moveaxis(np.equal.outer(np.arange(size), index), 0, -1).astype(template.dtype)
 
 
+def scatter(values: np.ndarray, index: np.ndarray, size: int) -> np.ndarray:
+    """Rows of `size` zeros, but for each row's `values` at its consecutive places in `index`."""
+    rows = np.zeros((*index.shape[:-1], size), values.dtype)
+    np.put_along_axis(rows, index, values, axis=-1)
+    return rows
+
+
 def sum_by(index: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
     """The total of `values` for each index from 0 to `size` − 1."""
     return np.bincount(index.ravel(), values.ravel(), size).astype(values.dtype)

@@ -62,7 +62,8 @@ class Program:
                 memory[number] = step.function(values(step.arguments[0]))
                 continue
             read = [x for x in step.arguments if isinstance(x, Traced)] if step else []
-            spent = list({x.owner.number: x.owner for x in read if last_use[x.owner.number] == number}.values())  # fmt: skip
+            owners = {x.owner.number: x.owner for x in read}
+            spent = [owner for key, owner in owners.items() if last_use[key] == number]
             # An elementwise result may overwrite a spent argument, which is still in the cache.
             in_place = step and isinstance(step.function, np.ufunc) and not step.function.signature
             if in_place and all(x.owner is x or last_use[x.owner.number] > number for x in read):
@@ -77,7 +78,7 @@ class Program:
             if step:
                 self._calls.append(_call(step.function, [*map(values, step.arguments)], out))
             if number in guards:
-                self._calls.append(partial(_require, out))
+                self._calls.append(partial(_require_none, out.T))
         self.inputs, self.outputs = [*map(values, inputs)], [*map(values, outputs)]
 
     def run(self) -> bool:
@@ -112,9 +113,11 @@ def _call(function: Any, arguments: list[Any], out: np.ndarray) -> Callable[[], 
                 torch.from_numpy(x if x.flags.writeable else x.copy()) for x in (*arguments, out)
             ]
         return partial(_TORCH_KERNELS[function], *tensors[:-1], out=tensors[-1])
+    if isinstance(function, np.ufunc) and function not in (np.maximum, np.minimum):
+        return partial(function, *arguments, out)  # quicker than a keyword, which those two need
     return partial(function, *arguments, out=out)
 
 
-def _require(holds: np.ndarray) -> None:
-    if not holds:
+def _require_none(faults: np.ndarray) -> None:
+    if np.count_nonzero(faults):
         raise _GuardError

@@ -102,7 +102,7 @@ def logsumexp(x: Tensor) -> Tensor:
 
 
 def sum(x: Tensor) -> Tensor:
-    return tf.reduce_sum(x, axis=-1)
+    return tf.reduce_sum(integers(x) if x.dtype == tf.bool else x, axis=-1)
 
 
 def matmul(x: Tensor, matrix: Tensor) -> Tensor:
@@ -148,6 +148,12 @@ def pick(x: Tensor, index: Tensor) -> Tensor:
 
 def one_hot(index: Tensor, size: int, template: Tensor) -> Tensor:
     return tf.one_hot(index, size, dtype=template.dtype)
+
+
+def scatter(values: Tensor, index: Tensor, size: int) -> Tensor:
+    place, count = tf.range(size) - index[..., :1], values.shape[-1]
+    found = tf.gather(values, clip(place, 0, count - 1), batch_dims=len(values.shape) - 1)
+    return where((place >= 0) & (place < count), found, 0.0)
 
 
 def sum_by(index: Tensor, values: Tensor, size: int) -> Tensor:

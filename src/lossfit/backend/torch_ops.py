@@ -41,7 +41,7 @@ def to_numpy(x: Tensor) -> np.ndarray:
 
 
 def floating(x: Tensor) -> Tensor:
-    return x if x.dtype == torch.float64 else x.float()
+    return x if x.dtype in (torch.float32, torch.float64) else x.float()
 
 
 def widest(device: torch.device) -> torch.dtype:
@@ -62,11 +62,11 @@ def like(values: Any, template: Tensor) -> Tensor:
 def beside(values: Any, template: Tensor) -> Tensor:
     if not isinstance(values, Tensor):
         values = torch.tensor(np.asarray(values))
+    elif values.dtype == torch.float32 and values.device == template.device:
+        return values
     # Whole-number labels can be too large for single precision.
-    if not values.is_floating_point() or values.dtype == torch.float64:
-        return values.to(template.device, widest(template.device))
-    values = floating(values)
-    return values.to(template.device)
+    wide = values.dtype == torch.float64 or not values.is_floating_point()
+    return values.to(template.device, widest(template.device) if wide else torch.float32)
 
 
 def bytes_each(x: Tensor) -> int:
@@ -154,6 +154,10 @@ def pick(x: Tensor, index: Tensor) -> Tensor:
 
 def one_hot(index: Tensor, size: int, template: Tensor) -> Tensor:
     return (index[..., None] == torch.arange(size, device=index.device)).to(template.dtype)
+
+
+def scatter(values: Tensor, index: Tensor, size: int) -> Tensor:
+    return values.new_zeros((*index.shape[:-1], size)).scatter(-1, index, values)
 
 
 def sum_by(index: Tensor, values: Tensor, size: int) -> Tensor:

@@ -83,7 +83,7 @@ def clip(x: Array, low: Any = None, high: Any = None) -> Array:
 def surely_within(x: Array, low: Any, high: Any) -> bool:
     if not (isinstance(x, Traced) and x.trace.hopeful):
         return False
-    x.trace.guards.append(record(_is_within, [x, like(low, x), like(high, x)], (), bool))
+    x.trace.guards.append(clip(x, low, high) != x)
     return True
 
 
@@ -169,7 +169,11 @@ def pick(x: Array, index: Array) -> Array:
 
 
 def one_hot(index: Array, size: int, template: Array) -> Array:
-    return record(_one_hot, [_places(index)], (*index.shape, size), template.dtype)
+    return scatter(like(1, template), index, size)
+
+
+def scatter(values: Array, index: Array, size: int) -> Array:
+    return record(_scatter, [values, _places(index)], (index.shape[0], size), values.dtype)
 
 
 def sum_by(index: Array, values: Array, size: int) -> Array:
@@ -205,12 +209,12 @@ def _shifted(x: Array) -> Array:
 
 def _places(index: Array) -> Array:
     """Where each row's entry lies in a column-major array."""
-    (rows,) = index.shape
-    return index * rows + np.arange(rows)
+    rows = index.shape[0]
+    return index * rows + np.arange(rows).reshape(rows, *[1] * (index.ndim - 1))
 
 
 def _bessel_part(order: int, x: Array) -> Array:
-    """I(x) exp(−x) / (x / (1 + x))^order, to single precision. Library versions do not vectorise."""
+    """I(x) exp(−x) / (x / (1 + x))^order, to single precision. Libraries do not vectorise it."""
     u = 1 - 8 / (4 + x)
     highest, *rest = _bessel_coefficients(order)
     return functools.reduce(lambda total, c: total * u + c, rest, highest) / sqrt(1 + x)
@@ -218,7 +222,7 @@ def _bessel_part(order: int, x: Array) -> Array:
 
 @functools.cache
 def _bessel_coefficients(order: int) -> list[float]:
-    def smooth(u: np.ndarray) -> np.ndarray:
+    def smooth(u: Any) -> Any:
         x = 8 / (1 - u) - 4
         return special.ive(order, x) * np.sqrt(1 + x) * ((1 + x) / x) ** order
 
@@ -233,17 +237,12 @@ def _cast(x: np.ndarray, out: np.ndarray) -> None:
     out[...] = x
 
 
-def _is_within(x: np.ndarray, low: np.ndarray, high: np.ndarray, out: np.ndarray) -> None:
-    outside = ~((np.minimum.reduce(x) >= low) & (np.maximum.reduce(x) <= high))
-    out[...] = not np.count_nonzero(outside)
-
-
 def _sum(x: np.ndarray, out: np.ndarray) -> None:
-    np.add.reduce(x, -1, out.dtype, out)
+    np.add.reduce(x, -1, out.dtype, out=out)
 
 
 def _max(x: np.ndarray, out: np.ndarray) -> None:
-    np.maximum.reduce(x, -1, None, out)
+    np.maximum.reduce(x, -1, out=out)
 
 
 def _cumsum(x: np.ndarray, out: np.ndarray) -> None:
@@ -266,9 +265,10 @@ def _pick(x: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
     x.T.take(places, None, out, "clip")
 
 
-def _one_hot(places: np.ndarray, out: np.ndarray) -> None:
-    out.fill(0)
-    out.T.reshape(-1)[places] = 1
+def _scatter(values: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
+    flat = out.T.reshape(-1)
+    flat.view(np.uint8).fill(0)
+    flat[places.T.reshape(-1)] = values.T.reshape(-1)
 
 
 def _sum_by(index: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:

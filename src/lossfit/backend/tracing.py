@@ -26,7 +26,7 @@ class Step(NamedTuple):
 
 class Trace:
     """The arrays that a formula made, in order. A `hopeful` trace takes every short cut that the
-    formula offers, and lists as `guards` the conditions that the short cuts need."""
+    formula offers, and lists as `guards` the arrays that must then be all false."""
 
     def __init__(self, hopeful: bool) -> None:
         self.hopeful = hopeful

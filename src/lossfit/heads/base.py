@@ -215,11 +215,11 @@ class Head:
         if backend.is_numpy(y) and np.asarray(y).dtype.kind not in "biuf":
             y = self.as_numbers(y)
         y, rows = backend.of(raw).beside(y, raw), tuple(raw.shape[:-1])
-        if _same_shape(tuple(y.shape), (*rows, 1)):
-            return y[..., 0]
-        if not _same_shape(tuple(y.shape), rows):
+        if _same_shape(tuple(y.shape), rows):
+            return y
+        if not _same_shape(tuple(y.shape), (*rows, 1)):
             raise ValueError(f"Expected labels of shape {rows}, but got {tuple(y.shape)}.")
-        return y
+        return y[..., 0]
 
     def accepts(self, y: np.ndarray) -> bool:
         return bool(self.support.contains(y).all())
