@@ -1,0 +1,113 @@
+"""`lossfit.keras` on each Keras backend. Keras picks its backend once, so each has a process.
+
+Run `KERAS_BACKEND=jax python tests/test_keras.py FOLDER` to see one backend's failure in full.
+"""
+
+import contextlib
+import os
+import runpy
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pytest
+from network_cases import ROWS, assert_close, batch_for
+
+import lossfit
+from lossfit import heads
+
+CASES = {"spend": heads.ZILN(), "rating": heads.Ordinal()}
+ROOT = Path(__file__).parent.parent
+
+
+def check_loss(keras):
+    for case in CASES.values():
+        head, raw, y, weight = batch_for(case)
+        losses, spoiled = head.loss(raw, y), np.where(weight > 0, y, np.nan)
+        loss = lossfit.keras.Loss(head)
+        assert_close(loss(y[:, None], raw), losses.mean())
+        assert_close(loss(spoiled, raw, weight), np.average(losses, weights=weight))
+    assert_close(lossfit.keras.Loss(head, reduction=None)(spoiled, raw, weight), weight * losses)
+    assert_close(loss(spoiled, raw, 0 * weight), 0.0)
+
+
+def check_padded_sequences_under_mixed_precision(keras):
+    head, _, y, _ = batch_for(heads.Ordinal())
+    tokens = np.arange(ROWS).reshape(4, 12) % 5
+    keras.config.set_dtype_policy("mixed_float16")
+    embedding, layer = keras.layers.Embedding(5, 3, mask_zero=True), lossfit.keras.HeadLayer(head)
+    keras.config.set_dtype_policy("float32")
+    outputs = layer(embedding(tokens))
+    assert keras.backend.standardize_dtype(outputs.dtype) == "float32"
+    losses = head.loss(lossfit.backend.to_numpy(outputs)[..., :2], y.reshape(4, 12))
+    assert_close(lossfit.keras.Loss(head)(y.reshape(4, 12), outputs), losses[tokens > 0].mean())
+
+
+def check_fit_save_and_load(keras, folder):
+    batches = {name: batch_for(case) for name, case in CASES.items()}
+    x = np.stack([np.log1p(np.abs(batch.y)) * np.sign(batch.y) for batch in batches.values()], 1)
+    y = {name: np.where(b.weight > 0, b.y, np.nan) for name, b in batches.items()}
+    weights = {name: batch.weight for name, batch in batches.items()}
+    features = keras.Input((len(CASES),))
+    layers = {name: lossfit.keras.HeadLayer(b.head, name=name) for name, b in batches.items()}
+    model = keras.Model(features, {name: layer(features) for name, layer in layers.items()})
+    losses = {name: lossfit.keras.Loss(batch.head) for name, batch in batches.items()}
+    model.compile(keras.optimizers.SGD(0.1), losses)
+    history = model.fit(x, y, sample_weight=weights, batch_size=ROWS, epochs=15, verbose=0).history
+    assert history["loss"][-1] < history["loss"][0] - 0.5
+    assert layers["rating"].head != batches["rating"].head  # its thresholds were learned
+
+    model.save(folder / "model.keras")
+    loaded = keras.saving.load_model(folder / "model.keras")
+    outputs, total = loaded.predict(x, batch_size=ROWS, verbose=0), 0
+    for name, batch in batches.items():
+        layer, head = loaded.get_layer(name), layers[name].head
+        raw = outputs[name][:, : head.n_outputs]
+        assert layer.head == head
+        assert_close(layer.predict(outputs[name]), head.predict(raw), 1e-6)
+        assert_close(layer.distribution(outputs[name]).std(), head.distribution(raw).std(), 1e-6)
+        total += np.average(head.loss(raw, batch.y), weights=batch.weight)
+    assert_close(loaded.evaluate(x, y, sample_weight=weights, batch_size=ROWS, verbose=0)[0], total)
+
+
+def check_the_example():
+    found = runpy.run_path(str(ROOT / "examples" / "from_lifetime_value.py"))["main"]()
+    assert found["loss difference"] < 1e-4
+    assert found["prediction difference"] < 1e-4
+    assert 0.8 < found["predicted / actual total"] < 1.2
+
+
+def check_the_docs(folder):
+    """The test of the docs leaves this block out, to keep TensorFlow out of its process."""
+    page = (ROOT / "docs" / "networks.md").read_text(encoding="utf-8")
+    block = page.split("## Keras")[1].split("```py\n")[1].split("```")[0]
+    names = {"heads": heads, "x": np.eye(ROWS, 8), "y": batch_for(heads.ZILN()).y}
+    with contextlib.chdir(folder):
+        exec(block, names)
+    assert names["mean"].shape == (ROWS,)
+
+
+@pytest.mark.parametrize("name", ["tensorflow", "jax", "torch"])
+def test_keras_trains_saves_and_loads(name, tmp_path):
+    if not (find_spec("keras") and find_spec(name)):
+        pytest.skip(f"Keras or {name} is not installed")
+    environment = {**os.environ, "KERAS_BACKEND": name, "KERAS_HOME": str(tmp_path)}
+    command = [sys.executable, __file__, tmp_path]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-4000:]
+    assert done.stdout.split()[-1] == name
+
+
+if __name__ == "__main__":
+    import keras
+
+    keras.utils.set_random_seed(0)
+    check_loss(keras)
+    check_padded_sequences_under_mixed_precision(keras)
+    check_fit_save_and_load(keras, Path(sys.argv[1]))
+    if keras.backend.backend() == "torch":  # once is enough, and this backend compiles nothing
+        check_the_example()
+        check_the_docs(Path(sys.argv[1]))
+    print(keras.backend.backend())
