@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from lossfit import distributions, heads, metrics
+    from lossfit.comparison import compare
     from lossfit.regressor import Regressor, load
 
-__all__ = ["Regressor", "distributions", "heads", "load", "metrics"]
+__all__ = ["Regressor", "compare", "distributions", "heads", "load", "metrics"]
 __version__ = "0.1.0"
 
 # Nothing loads until it is used: start-up is quick, and a network never pulls in LightGBM.
-_HOMES = {"Regressor": "regressor", "load": "regressor"}
+_HOMES = {"Regressor": "regressor", "compare": "comparison", "load": "regressor"}
 _MODULES = ("backend", "distributions", "heads", "lightgbm", "metrics")
 # Left out of dir(), so that tools which fetch every attribute do not need these libraries.
 _NETWORK_MODULES = ("keras", "torch")

@@ -20,7 +20,7 @@ _STYLE = {
     "legend.fontsize": 8.5,
     "axes.edgecolor": "#8892a0",
     "axes.labelcolor": "#3d4757",
-    "axes.formatter.limits": (-3, 5),
+    "axes.formatter.limits": (-5, 6),
     "xtick.color": "#566070",
     "ytick.color": "#566070",
     "svg.fonttype": "none",  # the browser has the glyphs of every script

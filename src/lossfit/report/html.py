@@ -67,7 +67,7 @@ def ranking_pictures(
     """A decile chart for each model, and their gain curves if the labels make a total."""
 
     def deciles(name: str) -> Picture:
-        caption = "Bars that fall steeply mean a good order; dots on the bars mean true totals."
+        caption = "Falling bars show a good order, and dots on their tops show true totals."
         draw = partial(plots.plot_deciles, y, predictions[name], weight)
         return picture(f"Deciles: {name}", caption, lambda ax: draw(ax=ax))
 

@@ -51,7 +51,8 @@ def plot_gain(
     ax: Any = None,
 ) -> Any:
     """The share of the total in the rows with the highest predictions, for one model or a dict."""
-    ax, drawn = canvas.axes(ax), {}
+    ax = canvas.axes(ax)
+    drawn: dict[str, Any] = {}
     named = predictions if isinstance(predictions, Mapping) else {"model": predictions}
     along = np.linspace(0, 1, _CURVE_POINTS + 1) ** 2  # the curves bend most at their start
 

@@ -1,0 +1,119 @@
+"""Scores on held-out rows, and the error bars of their differences."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from lossfit import metrics
+from lossfit.backend import weighted
+from lossfit.comparison.forecasts import Forecast
+from lossfit.comparison.task import Round, Task
+from lossfit.selection.diagnosis import FEW_LEVELS
+
+BLOCKS = 40
+HIGHER_IS_BETTER = ("gini", "xauc", "spearman", "weighted_kappa")
+_ALIASES = {"mse": "rmse", "normalized_gini": "gini", "tweedie_deviance": "deviance"}
+
+
+class Estimate(NamedTuple):
+    """A score, and the score again without each block of rows in turn: the jackknife."""
+
+    value: float
+    without_blocks: np.ndarray
+
+    def minus(self, other: "Estimate") -> "Estimate":
+        """Both lose the same rows, so the luck that they share cancels."""
+        return Estimate(self.value - other.value, self.without_blocks - other.without_blocks)
+
+    @property
+    def margin(self) -> float:
+        """Half the width of the 95% interval."""
+        blocks = len(self.without_blocks)
+        if blocks < 2 or not np.isfinite(self.without_blocks).all():
+            return math.inf
+        error = math.sqrt(blocks - 1) * self.without_blocks.std()
+        return float(special.stdtrit(blocks - 1, 0.975) * error)
+
+    @property
+    def could_be_zero(self) -> bool:
+        return abs(self.value) <= self.margin
+
+
+def ranking_metric(name: str, task: Task) -> str:
+    """The score's own name, if it can rank heads on this task."""
+    usable = ["crps", "rmse", "mae", "gini", "xauc", "spearman"] + ["deviance"] * task.is_amount
+    if task.period is not None:
+        usable = ["crps", "angular_error"]
+    elif _is_rating(task):
+        usable.append("weighted_kappa")
+    if not isinstance(name, str) or _ALIASES.get(name, name) not in usable:
+        raise ValueError(
+            f"For this target, metric must be one of {', '.join(usable)}; got {name!r}."
+        )
+    return _ALIASES.get(name, name)
+
+
+class Judge:
+    """Holds the scored rows."""
+
+    def __init__(self, task: Task, rounds: Sequence[Round], rng: np.random.Generator) -> None:
+        rows = np.concatenate([each.scored for each in rounds])
+        self.task, self.y, self.weight = task, task.y[rows], task.weight[rows]
+        # Rows of one group, or near in time, share their luck, so they share a block.
+        if task.groups is not None:
+            places = np.unique(task.groups[rows], return_inverse=True)[1]
+            self.blocks = rng.permutation(places.max() + 1)[places] % BLOCKS
+        elif task.time is not None:
+            places = np.unique(task.time[rows], return_inverse=True)[1]
+            self.blocks = places * min(BLOCKS, places.max() + 1) // (places.max() + 1)
+        else:
+            self.blocks = rng.permutation(len(rows)) % BLOCKS
+
+    def columns(self, metric: str) -> list[str]:
+        """The scores to show, the ranking one first."""
+        if self.task.period is not None:
+            names = ["crps", "angular_error"]
+        else:
+            names = ["crps", "rmse", "mae", "gini"] + ["weighted_kappa"] * _is_rating(self.task)
+            names += ["total_ratio"] * self.task.is_amount
+        return list(dict.fromkeys([metric, *names, "coverage"]))
+
+    def score(self, name: str, forecast: Forecast, rows: Any = slice(None)) -> float:
+        y, weight, prediction = self.y[rows], self.weight[rows], forecast.prediction[rows]
+        if name == "crps":
+            return weighted.mean(forecast.crps[rows], weight)
+        if name == "coverage":
+            # Unlike an interval's ends, the randomised PIT is fair to distributions with atoms.
+            if forecast.pit is None:
+                return math.nan
+            return weighted.mean(np.abs(forecast.pit[rows] - 0.5) <= 0.45, weight)
+        if name == "angular_error":
+            return metrics.angular_error(y, prediction, weight, period=self.task.period or 0)
+        if name == "deviance":
+            # Squared error can predict zero or less, where the deviance is infinite.
+            floor = 1e-3 * self.y.mean() or 1e-300
+            return metrics.tweedie_deviance(y, np.maximum(prediction, floor), weight, power=1.5)
+        if name == "mae":
+            prediction = forecast.median[rows]
+        function: Callable[..., float] = getattr(metrics, name.replace("gini", "normalized_gini"))
+        return float(function(y, prediction, sample_weight=weight))
+
+    def estimate(self, name: str, forecast: Forecast) -> Estimate:
+        return self.jackknife(lambda rows: self.score(name, forecast, rows))
+
+    def loss(self, name: str, forecast: Forecast) -> Estimate:
+        """The estimate, signed so that lower is better."""
+        value, again = self.estimate(name, forecast)
+        return Estimate(-value, -again) if name in HIGHER_IS_BETTER else Estimate(value, again)
+
+    def jackknife(self, statistic: Callable[[Any], float]) -> Estimate:
+        blocks = range(self.blocks.max() + 1 if self.blocks.any() else 0)
+        again = [statistic(np.flatnonzero(self.blocks != block)) for block in blocks]
+        return Estimate(statistic(slice(None)), np.array(again))
+
+
+def _is_rating(task: Task) -> bool:
+    return task.order is not None or bool(task.shape.is_count and task.shape.levels <= FEW_LEVELS)

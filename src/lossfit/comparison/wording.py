@@ -1,0 +1,204 @@
+"""The diagnosis in plain words. A user's text goes in by its repr, which has no control codes."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lossfit.backend import weighted
+from lossfit.comparison import standings
+from lossfit.comparison.assumptions import LIKELIER, Peaks
+from lossfit.comparison.contenders import AUTO, LOG_MSE
+from lossfit.comparison.scoring import HIGHER_IS_BETTER, Estimate, Judge
+from lossfit.comparison.standings import Standing
+from lossfit.comparison.task import Round, Task
+from lossfit.selection.diagnosis import FEW_LEVELS
+
+_SPOKEN = {
+    "gini": "Gini",
+    "spearman": "Spearman correlation",
+    "deviance": "deviance",
+    "angular_error": "angular error",
+    "weighted_kappa": "kappa",
+}
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.3g}"
+
+
+def listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def shape(task: Task) -> list[str]:
+    y, weight, found, name = task.y, task.weight, task.shape, repr(task.target)
+    if task.period is not None:
+        return [
+            f"{name} is an angle: {task.period:g} meets 0, so a plain average can point anywhere."
+        ]
+    if task.order is not None or found.levels <= FEW_LEVELS:
+        values, shares, _ = weighted.tally(y, weight)
+        top = values[shares.argmax()]
+        level = number(top) if task.order is None else repr(task.order[int(top)])
+        return [
+            f"{name} takes {found.levels} ordered values. The commonest, {level}, is "
+            f"{shares.max():.0%} of rows."
+        ]
+    kind = "a count that runs" if found.is_count else "a share that runs" if found.is_share else ""
+    said = [
+        f"{name} {'is ' + kind if kind else 'runs'} from {number(y.min())} to {number(y.max())}, "
+        f"with median {number(weighted.median(y, weight))} and mean "
+        f"{number(weighted.mean(y, weight))}."
+    ]
+    has_spike = task.is_amount and found.zeros > 0.03
+    if has_spike:
+        said.append(f"{found.zeros:.1%} of rows are exactly zero.")
+    subject = "The rest have" if has_spike else "It has"
+    if found.peaks > 1:
+        said.append(f"{subject} {found.peaks} separate peaks.")
+        subject = "There is also"
+    if found.lean > 2:
+        top_rows = y >= weighted.quantile(y, weight, np.array([0.99]))[0]
+        tail = f"{subject} a long upper tail"
+        if task.is_amount and weighted.mean(top_rows, weight) < 0.015:
+            held = (y * top_rows) @ weight / (y @ weight)
+            tail += f": the top 1% of rows hold {held:.0%} of the total"
+        said.append(f"{tail}.")
+    elif found.lean < 0.5:
+        said.append(f"{subject} a long lower tail.")
+    elif found.peaks == 1:
+        said.append(f"{subject} one peak, and no great skew.")
+    return said
+
+
+def mean_as_outcome(peaks: Peaks) -> list[str]:
+    said = [
+        f"On {peaks.unlikely_mean:.0%} of rows the mean is an unlikely outcome: values near the "
+        f"mode are over {LIKELIER} times as likely (by {peaks.head})."
+    ]
+    if peaks.several >= 0.03:
+        said.append(f"{peaks.several:.0%} of rows have more than one peak.")
+    if peaks.unlikely_mean >= 0.2:
+        said.append("To say what one row will do, use its median, mode or an interval.")
+    return said
+
+
+def verdict(ranked: Sequence[Standing], best: Standing, judge: Judge, metric: str) -> list[str]:
+    return [*_cost_of_mse(ranked, best, judge, metric), *_rivals(ranked, best, metric)]
+
+
+def method(task: Task, rounds: Sequence[Round]) -> str:
+    scored = sum(len(each.scored) for each in rounds)
+    fitted = len(rounds[0].train) + (0 if rounds[0].check is None else len(rounds[0].check))
+    which = "the latest " if task.time is not None else ""
+    whose = ", in whole groups," if task.groups is not None else ""
+    if len(rounds) > 1:
+        said = f"Of {len(task.y):,} rows, {'all' if scored == len(task.y) else f'{scored:,}'} were"
+        said += f" scored{whose} in {len(rounds)} turns, each by models that never saw them."
+    else:
+        said = f"Of {len(task.y):,} rows, {fitted:,} trained and tuned the models, and {which}"
+        said += f"{scored:,}{whose} that no model saw were scored."
+    return said + " Scores are weighted." * task.is_weighted
+
+
+def code(best: Standing, task: Task, left_out: Sequence[str]) -> str:
+    head: Any = best.contender.head
+    parts = head if isinstance(head, list) else [head]
+    shown = [f'"{part}"' if isinstance(part, str) else f"heads.{part!r}" for part in parts]
+    argument = f"[{', '.join(shown)}]" if isinstance(head, list) else shown[0]
+    given = {"sample_weight": task.is_weighted or None, "time": task.time, "groups": task.groups}
+    keywords = "".join(f", {name}={name}" for name, value in given.items() if value is not None)
+    lines = [
+        "from lossfit import Regressor" + ", heads" * (not isinstance(head, str)),
+        "",
+        *([f"# X without {', '.join(map(repr, left_out))}"] if left_out else []),
+        f"model = Regressor({argument}{_blend_metric(best)})",
+        f"model.fit(X, y{keywords})",
+        "model.predict(X_new)",
+    ]
+    if next(iter(best.forecast.blend)) != "mse" and not best.is_point:
+        lines += ["dist = model.predict_distribution(X_new)", "dist.interval(0.9)"]
+    return "\n".join(lines)
+
+
+def _blend_metric(best: Standing) -> str:
+    metric = best.contender.metric
+    return f', metric="{metric}"' if metric != "crps" else ""
+
+
+def _cost_of_mse(
+    ranked: Sequence[Standing], best: Standing, judge: Judge, metric: str
+) -> list[str]:
+    mse = standings.baseline(ranked)
+    if mse is None:
+        return []
+    if mse is best:
+        return [f"No head beats squared error on {_spoken(metric)} by a margin worth having."]
+    of_mean = "rmse" if judge.task.period is None else "angular_error"
+    if mse.is_point and metric == "crps":  # which would overstate the cost
+        metric = of_mean
+    gains, changes = {}, {}
+    for name in dict.fromkeys([metric, of_mean]):
+        theirs, ours = (judge.loss(name, standing.forecast) for standing in (mse, best))
+        gains[name] = theirs.minus(ours)
+        changes[name] = f"its {_spoken(name)} is {_change(gains[name], theirs.value, name)}."
+    said = f"Against mse, {changes[metric]}"
+    if gains[metric].could_be_zero:
+        said = f"Squared error costs nothing that these rows can show. {said}"
+    if metric != of_mean:
+        said += f" For the mean alone, {changes[of_mean]}"
+    if math.isfinite(total := best.scores.get("total_ratio", math.nan)):
+        said += f" Its predictions add up to {total:.2f} times the actual total"
+        said += f" (mse: {mse.scores['total_ratio']:.2f})."
+    return [said]
+
+
+def _change(gain: Estimate, base: float, metric: str) -> str:
+    if not math.isfinite(gain.margin):
+        direction = "better" if gain.value > 0 else "no better"
+        return f"{direction}, but too few groups or times were scored for an error bar"
+    if metric in HIGHER_IS_BETTER or not base:
+        size, margin = f"{abs(gain.value):.3f}", f"{gain.margin:.3f}"
+    else:
+        size, margin = f"{abs(gain.value / base):.1%}", f"{gain.margin / base:.1%}"
+    change = f"{size} {'better' if gain.value >= 0 else 'worse'}"
+    return f"tied ({change}, ±{margin})" if gain.could_be_zero else f"{change} (±{margin})"
+
+
+def _rivals(ranked: Sequence[Standing], best: Standing, metric: str) -> list[str]:
+    said, leader = [], ranked[0]
+    others = [standing for standing in ranked if standing is not best]
+    if tied := [s.name for s in others if s.loss.minus(best.loss).could_be_zero]:
+        said.append(f"It is tied with {listed(tied)}: these rows cannot tell them apart.")
+    elif leader is best and others:
+        said.append("It beats every other head by more than chance.")
+    if leader is not best:
+        if not leader.contender.can_serve:
+            reason = "is only a baseline"
+        elif leader.total_is_off and metric != "mae":
+            reason = f"its total is {leader.scores['total_ratio']:.2f} times the actual one"
+        elif leader.name == AUTO:
+            reason = "one head is simpler and quicker than a blend"
+        else:
+            reason = "gives no distribution"
+        said.append(f"{leader.name} scores best, but {reason}.")
+    if best.name == AUTO:
+        shares = [f"{name} {share:.0%}" for name, share in best.forecast.blend.items()]
+        single = next((s for s in others if s.contender.can_serve), None)
+        said.append(f"Here auto is {listed(shares)}.")
+        if single is not None:
+            said.append(f"For one loss in your own training loop, the best is {single.name}.")
+    logged = next((s for s in others if s.name == LOG_MSE and s.total_is_off), None)
+    warning = []
+    if logged is not None:
+        warning.append(
+            f"Taking logs is no cure: log_mse predicts {logged.scores['total_ratio']:.2f} times "
+            "the actual total."
+        )
+    return [" ".join(part) for part in (said, warning) if part]
+
+
+def _spoken(metric: str) -> str:
+    return _SPOKEN.get(metric, metric.upper())
