@@ -21,6 +21,7 @@ from lossfit.heads.rows import Rows
 CYCLE = 3
 OFFSET_PRIOR = 20.0  # the precision that holds an offset near zero
 INTERCEPT_RATE = 0.3
+CRAWL = 0.005  # a long fit ends once its last third has added less than this share of its gain
 
 
 class Grower(Protocol):
@@ -83,7 +84,7 @@ class Boosting:
         """The state in which the held-out rows did best, and the raw outputs in it."""
         first, tolerance = self._held_out_loss(), min(1e-4, 0.1 / len(self.places))
         least = self._try_starts(first) if smooth_start else first
-        best, raw = self.state, self.raw.copy("F")
+        best, raw, lows = self.state, self.raw.copy("F"), [least]
         while self.rounds < most and self.rounds - best.rounds < patience + best.rounds // 10:
             self._cycle(min(CYCLE, most - self.rounds))
             report(self.rounds)
@@ -94,6 +95,10 @@ class Boosting:
             if loss < least - unit * tolerance:
                 best, least = self.state, loss
                 np.copyto(raw, self.raw)
+            lows.append(least)
+            is_crawling = lows[2 * len(lows) // 3] - least < CRAWL * unit
+            if is_crawling and self.rounds > 6 * patience:
+                break
         return best, raw
 
     def redo(self, since: int, until: int, rows: np.ndarray, report: Callable[[int], None]) -> None:

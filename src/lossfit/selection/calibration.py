@@ -14,6 +14,7 @@ from lossfit.heads.rows import Rows
 FURTHEST = 2.0  # that a total may move a raw output
 SLOPE_ROWS = 500
 NARROWING_ROWS = 2000
+NARROWING = 0.75  # of what the bulk of the levels asks for; all of it leaves the tails too short
 INSISTENCE = 25.0  # how much more a gap in the total counts than its sampling error suggests
 
 
@@ -75,7 +76,7 @@ def narrowed_offsets(
         return offsets
     steps = [_narrowing(trial) for trial in trials]
     closed = start - shortfall([offset + step for offset, step in zip(offsets, steps, strict=True)])
-    size = min((start - error**2 / start) / closed, 2.0) if closed > 0 else 0.0
+    size = NARROWING * min((start - error**2 / start) / closed, 2.0) if closed > 0 else 0.0
     return [offset + size * step for offset, step in zip(offsets, steps, strict=True)]
 
 

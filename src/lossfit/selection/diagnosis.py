@@ -21,6 +21,7 @@ class Shape:
     levels: int
     zeros: float  # their share of the weight
     is_non_negative: bool
+    is_amount: bool  # and reaching down towards zero, which is then a real floor
     is_share: bool
     is_count: bool  # whole numbers, and small enough for that to matter
     lean: float  # the upper tail's length over the lower one's, leaving out zeros
@@ -30,7 +31,7 @@ class Shape:
     @classmethod
     def of(cls, y: np.ndarray, weight: np.ndarray) -> Self:
         values, mass, _ = weighted.tally(y, weight)
-        is_non_negative = values[0] >= 0 and values[-1] > 0
+        is_non_negative = bool(values[0] >= 0 and values[-1] > 0)
         rest = values != 0 if is_non_negative else np.ones(len(values), bool)
         tails = weighted.quantile(values[rest], mass[rest], np.array([0.01, 0.5, 0.99]))
         is_whole = is_non_negative and values[-1] < 1e15 and bool((values % 1 == 0).all())
@@ -39,8 +40,9 @@ class Shape:
             levels=len(values),
             zeros=float(mass[values == 0].sum()),
             is_non_negative=is_non_negative,
-            is_share=is_non_negative and values[-1] == 1 and mass[-1] > 0.005,
-            is_count=is_whole and tails[1] <= 30,
+            is_share=is_non_negative and bool(values[-1] == 1 and mass[-1] > 0.005),
+            is_count=is_whole and bool(tails[1] <= 30),
+            is_amount=is_non_negative and bool(values[0] < 0.75 * tails[1]),
             lean=_lean(tails),
             log_lean=_lean(np.log(tails)) if is_non_negative else 1.0,
             peaks=_peaks(values[rest], mass[rest], tails, len(y)),
@@ -67,7 +69,7 @@ def _families(shape: Shape, metric: str) -> list[Head]:
         return [heads.NegativeBinomial()]
     if shape.is_share:
         return [heads.Beta()]
-    if shape.is_non_negative and (shape.lean > 2 or shape.zeros > 0.05):
+    if shape.is_amount and (shape.lean > 2 or shape.zeros > 0.05):
         # The gamma's mean is the sturdier, and the log-normal's tail the longer.
         if shape.log_lean > 0.9 and metric == "crps":
             return [heads.ZILN() if shape.zeros else heads.LogNormal()]
