@@ -5,7 +5,9 @@ BIN := $(VENV)/bin
 .PHONY: demo test lint dev
 
 demo: $(VENV)/installed
-	@$(BIN)/lossfit demo
+	@$(BIN)/lossfit demo --out demo.csv
+	@echo
+	$(BIN)/lossfit compare demo.csv --target spend --report demo.html
 
 # Each worker takes a core, so more threads would only fight over them.
 test: dev

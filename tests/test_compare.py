@@ -117,7 +117,8 @@ def test_angles_are_scored_on_the_circle():
     found = compare(X, y, period=360, heads=["von_mises"])
     assert row(found, "von_mises")["angular_error"] < 10 < 40 < row(found, "mse")["angular_error"]
     assert "rmse" not in found.leaderboard.columns
-    assert run_code(found, X, y).heads_[0].period == 360
+    assert np.array_equal(run_code(found, X, y).predict(X), found.best_model.predict(X))
+    assert found.best_model.heads_[0].period == 360
 
 
 def test_ordered_categories_come_back_as_categories():

@@ -77,7 +77,7 @@ def compare(
         print(text.encode(encoding, "replace").decode(encoding), end="\n\n", flush=True)
     if report is not None:
         with terminal.progress_bar() as show:
-            show("Drawing the report", 0, None, "files")
+            show("Drawing the report", 0, None, "of 1 file")
             result.to_html(report)
         terminal.note(f"Wrote {report}")
     if save is not None:

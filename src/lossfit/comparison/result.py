@@ -89,7 +89,8 @@ class Comparison:
     @property
     def code(self) -> str:
         """The lines that use the recommended head."""
-        return wording.code(self.recommended, self.judge.task, self.screening.identifiers)
+        model = self.new_model(self.recommended.contender)
+        return wording.code(self.recommended, model, self.judge.task, self.screening.identifiers)
 
     def refit(self, progress: Progress | None = None) -> Regressor:
         """A new model of the recommended head, fitted to all rows."""

@@ -13,6 +13,7 @@ from lossfit.comparison.contenders import AUTO, LOG_MSE
 from lossfit.comparison.scoring import HIGHER_IS_BETTER, Estimate, Judge
 from lossfit.comparison.standings import Standing
 from lossfit.comparison.task import Round, Task
+from lossfit.regressor import Regressor
 from lossfit.selection.diagnosis import FEW_LEVELS
 
 _SPOKEN = {
@@ -78,6 +79,8 @@ def mean_as_outcome(peaks: Peaks) -> list[str]:
         f"On {peaks.unlikely_mean:.0%} of rows the mean is an unlikely outcome: values near the "
         f"mode are over {LIKELIER} times as likely (by {peaks.head})."
     ]
+    if peaks.unlikely_mean < 0.005:
+        said = [f"On next to no rows is the mean an unlikely outcome (by {peaks.head})."]
     if peaks.several >= 0.03:
         said.append(f"{peaks.several:.0%} of rows have more than one peak.")
     if peaks.unlikely_mean >= 0.2:
@@ -103,29 +106,28 @@ def method(task: Task, rounds: Sequence[Round]) -> str:
     return said + " Scores are weighted." * task.is_weighted
 
 
-def code(best: Standing, task: Task, left_out: Sequence[str]) -> str:
-    head: Any = best.contender.head
+def code(best: Standing, model: Regressor, task: Task, left_out: Sequence[str]) -> str:
+    head: Any = model.head
     parts = head if isinstance(head, list) else [head]
-    shown = [f'"{part}"' if isinstance(part, str) else f"heads.{part!r}" for part in parts]
+    shown = ["heads." * (not isinstance(part, str)) + repr(part) for part in parts]
     argument = f"[{', '.join(shown)}]" if isinstance(head, list) else shown[0]
+    defaults = Regressor().get_params()
+    for name in ("engine", "engine_params", "metric"):
+        if getattr(model, name) != defaults[name]:
+            argument += f", {name}={getattr(model, name)!r}"
     given = {"sample_weight": task.is_weighted or None, "time": task.time, "groups": task.groups}
     keywords = "".join(f", {name}={name}" for name, value in given.items() if value is not None)
     lines = [
         "from lossfit import Regressor" + ", heads" * (not isinstance(head, str)),
         "",
         *([f"# X without {', '.join(map(repr, left_out))}"] if left_out else []),
-        f"model = Regressor({argument}{_blend_metric(best)})",
+        f"model = Regressor({argument})",
         f"model.fit(X, y{keywords})",
         "model.predict(X_new)",
     ]
     if next(iter(best.forecast.blend)) != "mse" and not best.is_point:
         lines += ["dist = model.predict_distribution(X_new)", "dist.interval(0.9)"]
     return "\n".join(lines)
-
-
-def _blend_metric(best: Standing) -> str:
-    metric = best.contender.metric
-    return f', metric="{metric}"' if metric != "crps" else ""
 
 
 def _cost_of_mse(
@@ -145,7 +147,7 @@ def _cost_of_mse(
         gains[name] = theirs.minus(ours)
         changes[name] = f"its {_spoken(name)} is {_change(gains[name], theirs.value, name)}."
     said = f"Against mse, {changes[metric]}"
-    if gains[metric].could_be_zero:
+    if gains[metric].could_be_zero and math.isfinite(gains[metric].margin):
         said = f"Squared error costs nothing that these rows can show. {said}"
     if metric != of_mean:
         said += f" For the mean alone, {changes[of_mean]}"

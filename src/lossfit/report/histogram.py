@@ -51,6 +51,7 @@ def plot_target(
     heights = np.bincount(places, weights, len(bars.edges) + 1)[1:-1] / weights.sum()
     name = "actual" + bars.zeros_apart * f": {weighted.mean(values == 0, weights):.1%} zero"
     drawn = {name: ax.stairs(heights, bars.edges, fill=True, color=canvas.ACTUAL)}
+    top = heights.max()
     for (name, dist), colour in zip((distributions or {}).items(), canvas.colours(), strict=False):
         few = slice(None, None, -(-len(dist) // MOST_ROWS))
         share = weight[few] if len(dist) == len(weight) else None
@@ -62,7 +63,7 @@ def plot_target(
             below = np.average(dist.cdf(0.0), weights=share) - zero
             name += f": {zero:.1%} zero" + (f", {below:.0%} negative" if below > 0.005 else "")
         drawn[name] = ax.stairs(fitted, bars.edges, baseline=None, color=colour, lw=1.6)
-        heights = np.maximum(heights, fitted)
+        top = max(top, min(fitted.max(), 3 * heights.max()))  # a bad fit must not flatten the rest
     if bars.logarithmic:
         ax.set_xscale("log")
         decades = math.log10(bars.edges[-1] / bars.edges[0])
@@ -71,7 +72,7 @@ def plot_target(
         ax.minorticks_off()
     if order is not None:
         ax.set_xticks(range(len(order)), [canvas.label(level) for level in order])
-    ax.set(ylim=(0, 1.35 * heights.max() or 1), ylabel="share of rows")
+    ax.set(ylim=(0, 1.35 * top or 1), ylabel="share of rows")
     ax.set_xlabel(canvas.label(target) + " (log scale)" * bars.logarithmic)
     canvas.percent(ax.yaxis)
     canvas.legend(ax, drawn, loc="upper left", borderaxespad=0.1, labelspacing=0.2)
