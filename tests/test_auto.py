@@ -165,13 +165,20 @@ def test_a_head_trained_on_its_own_family_recovers_the_parameters(name):
     y = FAMILIES[name](group).sample(1, random_state=0)[:, 0]
     found = Regressor(name).fit(group[:, None], y).predict_distribution([[0], [1]]).params
     for parameter, truth in FAMILIES[name](group[:2]).params.items():
-        np.testing.assert_allclose(
-            found[parameter],
-            truth,
-            rtol=0.3 if parameter == "df" else 0.12,
-            atol=0.05,
-            err_msg=parameter,
-        )
+        if parameter == "df":  # the likelihood is about quadratic in its inverse
+            np.testing.assert_allclose(1 / found["df"], 1 / truth, atol=0.07)
+        else:
+            np.testing.assert_allclose(found[parameter], truth, rtol=0.12, atol=0.05)
+
+
+@pytest.mark.parametrize("head", ["auto", "ordinal"])
+def test_a_long_tailed_count_has_one_whole_mode(rng, head):
+    X = rng.normal(size=(2500, 1))
+    y = rng.negative_binomial(1, 1 / (1 + np.exp(1.6 + 0.3 * X[:, 0])))
+    modes = Regressor(head).fit(X, y).predict_distribution(X[:300]).modes()
+    assert (modes[np.isfinite(modes)] % 1 == 0).all()
+    assert np.mean(modes[:, 0] <= 3) > 0.97
+    assert modes.shape[1] <= 3
 
 
 def test_folds_hold_each_row_out_once_and_share_the_whales(rng):

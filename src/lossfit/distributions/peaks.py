@@ -27,9 +27,14 @@ def modes(distribution: Any, min_mass: float) -> np.ndarray:
         return np.where(real, tops, np.nan)
 
     first, third = (_density_quantile(shape, level) for level in (0.25, 0.75))
+    window, rung = WINDOW * (third - first), _rung(distribution)
+    if rung:  # the density carries on a scale of atoms, so it is judged a step at a time
+        origin = distribution._fixed_atoms()[0]
+        tops = origin + rung * np.round((tops - origin) / rung)
+    half = rung / 2 or window
     low, high = (
-        density_below(distribution, shape.atoms, shape.atom_mass, tops + side * (third - first))
-        for side in (-WINDOW, WINDOW)
+        density_below(distribution, shape.atoms, shape.atom_mass, tops + side)
+        for side in (-half, half)
     )
     hill_score = np.minimum.accumulate(np.where(real, high - low, -1.0), axis=0)
     if distribution._whole:  # a hill of wide counts ranks as the count at its top
@@ -38,8 +43,9 @@ def modes(distribution: Any, min_mass: float) -> np.ndarray:
         tops = np.where(is_count, count, tops)
         hill_score = np.where(is_count, distribution._mass(count), hill_score)
     runs, step = _runs(distribution, shape), _step(distribution, shape)
+    near = np.maximum(step, 4 * window) if rung else step
     for atom, mass in zip(shape.atoms, shape.atom_mass, strict=True):
-        real &= (np.abs(tops - atom) >= step) | (hill_score > mass)  # one peak, not two
+        real &= (np.abs(tops - atom) >= near) | (hill_score > mass)  # one peak, not two
     score = np.concatenate([at(shape.atom_mass, runs.top), hill_score])
     mass = np.concatenate([runs.mass, at(found.mass, order) * real])
     best = np.where(mass > 0, score, -1.0).max(axis=0)
@@ -127,10 +133,18 @@ def _within(distribution: Any, shape: Profile, cell: np.ndarray, mass: np.ndarra
     return np.clip(distribution._quantile(np.clip(distribution._cdf(low) + mass, 0, 1)), low, high)
 
 
+def _rung(distribution: Any) -> float:
+    """The spacing of atoms that start with an even run, as the small values of a count do."""
+    gaps = np.diff(distribution._fixed_atoms()[:5])
+    return float(gaps[0]) if len(gaps) == 4 and np.allclose(gaps, gaps[0], atol=0) else 0.0
+
+
 def _step(distribution: Any, shape: Profile) -> np.ndarray | float:
     """Atoms this close are neighbouring steps of a scale, as counts and ratings are."""
     if distribution._whole:
         return 1.0
+    if rung := _rung(distribution):
+        return 1.5 * rung
     if len(shape.atoms) < 3:
         return 0.0
     # A few common prices among spread-out amounts make no scale.
