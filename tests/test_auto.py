@@ -178,7 +178,7 @@ def test_a_long_tailed_count_has_one_whole_mode(rng, head):
     modes = Regressor(head).fit(X, y).predict_distribution(X[:300]).modes()
     assert (modes[np.isfinite(modes)] % 1 == 0).all()
     assert np.mean(modes[:, 0] <= 3) > 0.97
-    assert modes.shape[1] <= 3
+    assert np.isfinite(modes).sum(axis=1).mean() < 1.3
 
 
 def test_folds_hold_each_row_out_once_and_share_the_whales(rng):
