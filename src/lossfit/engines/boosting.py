@@ -19,6 +19,7 @@ from lossfit.heads import Head
 from lossfit.heads.rows import Rows
 
 CYCLE = 3
+REDONE_PACE = 0.5
 OFFSET_PRIOR = 20.0  # the precision that holds an offset near zero
 INTERCEPT_RATE = 0.3
 CRAWL = 0.005  # a long fit ends once its last third has added less than this share of its gain
@@ -101,7 +102,9 @@ class Boosting:
                 break
         return best, raw
 
-    def redo(self, since: int, until: int, rows: np.ndarray, report: Callable[[int], None]) -> None:
+    def redo(
+        self, since: int, until: int, most: int, rows: np.ndarray, report: Callable[[int], None]
+    ) -> None:
         """Go back to a round of a single fold, and from there train on the rows of a mask."""
         self.history = [state for state in self.history if state.rounds <= since]
         self.rounds, sizes, self.head, self.intercept = self.history[-1]
@@ -116,8 +119,10 @@ class Boosting:
                 self._add_effects()
         for (outputs, grower, _), size in zip(self.groups, sizes, strict=True):
             self._take(outputs, grower.rewind(size))
-        while self.rounds < until:
-            self._cycle(min(CYCLE, until - self.rounds))
+        # With the length of the fit known, shorter steps cost little and fit closer.
+        trees = min(round((until - self.rounds) / REDONE_PACE), most - self.rounds)
+        for done in range(0, trees, CYCLE):
+            self._cycle(min(CYCLE, trees - done), REDONE_PACE)
             report(self.rounds)
 
     def _try_starts(self, least: float) -> float:
@@ -148,7 +153,7 @@ class Boosting:
         self.start, self.base = start, by_fold.T.reshape(len(self.offset), -1).T
         np.copyto(self.raw, self.base)
 
-    def _cycle(self, rounds: int) -> None:
+    def _cycle(self, trees: int, pace: float = 1) -> None:
         gradient, curvature = self.train.derivatives(self.head, self.raw)
         for outputs, grower, shaping in self.groups:
             slope, bend = gradient.T[outputs], curvature.T[outputs]
@@ -157,17 +162,18 @@ class Boosting:
                 step = _newton_step(slope.sum(axis=1), bend.sum(axis=1))
                 self.intercept[outputs] += INTERCEPT_RATE * step
                 slope += bend * step[:, None]
-            for done in range(1 if shaping else rounds):
+            for done in range(1 if shaping else trees):
                 if done and not self.head.has_distribution:  # such losses have kinks
                     slope, bend = (
                         x.T[outputs] for x in self.train.derivatives(self.head, self.raw)
                     )
                 before = self.raw.T[outputs]
-                columns = [x.reshape(len(outputs) * self.n_folds, -1).T for x in (slope, bend)]
+                step = slope if pace == 1 else pace * slope
+                columns = [x.reshape(len(outputs) * self.n_folds, -1).T for x in (step, bend)]
                 self._take(outputs, grower.grow(columns[0], columns[1], self.rounds + done))
                 # Within a cycle the loss is taken as a parabola, which costs far less.
                 slope += bend * (self.raw.T[outputs] - before)
-        self.rounds += rounds
+        self.rounds += math.ceil(trees * pace)
         if self.head.shared is not None and self.rounds >= self.next_shared:
             self.next_shared = self.rounds + CYCLE + self.rounds // 3
             # Held-out rows take part: the buckets came from them too, and would close on them.

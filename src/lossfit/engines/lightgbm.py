@@ -184,7 +184,8 @@ class LightGBM:
             until = min(round(best.rounds * REDONE_UNTIL), self.most_rounds)
             # A short fit is mostly its curves, and later rows may differ from the start.
             afresh = best.rounds <= FEW_ROUNDS or folds.by_time
-            boosting.redo(0 if afresh else round(best.rounds * REDONE_FROM), until, rows, report)
+            since = 0 if afresh else round(best.rounds * REDONE_FROM)
+            boosting.redo(since, until, self.most_rounds, rows, report)
             return self._finished(boosting, boosting.state, boosting.raw)
 
         return Fit(best.head, best.rounds, raw[boosting.places], finish)
