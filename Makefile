@@ -9,9 +9,11 @@ demo: $(VENV)/installed
 	@echo
 	$(BIN)/lossfit compare demo.csv --target spend --report demo.html
 
-# Each worker takes a core, so more threads would only fight over them.
+# Each worker takes a core, so more threads would only fight over them. Cached bytecode spares
+# the tests' many new processes from compiling the libraries again.
 test: dev
-	OMP_NUM_THREADS=1 POLARS_MAX_THREADS=1 $(BIN)/pytest --numprocesses logical --dist worksteal -q
+	OMP_NUM_THREADS=1 POLARS_MAX_THREADS=1 PYTHONDONTWRITEBYTECODE= \
+		$(BIN)/pytest --numprocesses logical --dist worksteal -q
 
 lint: dev
 	$(BIN)/ruff check .

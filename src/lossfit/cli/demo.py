@@ -74,8 +74,8 @@ def demo(
     one = spend[int(np.argsort(mean)[int(0.99 * len(mean))])]
     console.print(
         f"One promising customer, by {HEADS[-1]}: mean ${one.mean():,.0f}, median "
-        f"${one.median():,.0f}, a {one.prob_zero():.0%} chance of nothing and a "
-        f"{one.sf(1000):.0%} chance of over $1,000.\n\nNext, on your own table:\n"
+        f"${one.median():,.0f}, chance of nothing {one.prob_zero():.0%}, "
+        f"chance of over $1,000 {one.sf(1000):.0%}.\n\nNext, on your own table:\n"
         "  lossfit fit customers.csv --target spend --save spend.lossfit\n"
         "  lossfit predict spend.lossfit new.csv --quantiles 0.05,0.95"
     )

@@ -1,6 +1,5 @@
-"""Memory at scale, and the cost of predicting: python -m benchmarks.cost"""
+"""Time and memory on a large table: python -m benchmarks.scale"""
 
-import argparse
 import resource
 import subprocess
 import sys
@@ -41,35 +40,15 @@ def main() -> None:
         return fit_alone(sys.argv[2], int(sys.argv[3]))
     from benchmarks import report
 
-    args: argparse.Namespace = report.options(__doc__).parse_args()
+    args = report.options(__doc__).parse_args()
     found = {}
     for name in ("plain", "ordinal", "ziln", "auto"):
-        command = [sys.executable, "-m", "benchmarks.cost", "--alone", name, str(args.threads)]
+        command = [sys.executable, "-m", "benchmarks.scale", "--alone", name, str(args.threads)]
         found[name] = np.array(subprocess.check_output(command).split(), dtype=float)
     title = f"A fit to {ROWS:,} rows by {COLUMNS} columns, over plain LightGBM's."
     report.header(title, "Head", "Time", "Peak memory")
     for name in list(found)[1:]:
         report.row(f"`{name}`", *(f"{ratio:.2f}" for ratio in found[name] / found["plain"]))
-
-    from benchmarks import tables
-
-    heads, rows = ("auto", "ordinal", "mse"), {}
-    for entry in tables.real(args.data):
-        train, test = entry.split()
-        X = test.X.iloc[np.arange(50_000) % len(test.X)]
-        rows[entry.name] = []
-        for head in heads:
-            model = report.fitted(head, train, args.threads)
-            matrix = np.ascontiguousarray(model._matrix(X))
-            boosters = [b for member in model.model_.members for _, b in member.predictor.boosters]
-
-            def trees_alone(boosters: list = boosters, matrix: np.ndarray = matrix) -> list:
-                return [booster.predict(matrix, num_threads=args.threads) for booster in boosters]
-
-            whole = report.timed(lambda model=model, X=X: model.predict(X))[1]
-            rows[entry.name].append(whole / report.timed(trees_alone)[1] if boosters else np.nan)
-    title = "`predict` on a data frame of 50,000 rows, over its trees alone on a ready matrix."
-    report.ratios(title, {f"`{head}`": ".2f" for head in heads}, rows)
 
 
 if __name__ == "__main__":
