@@ -11,6 +11,7 @@ import numpy as np
 from lossfit.distributions import Distribution, Mixture
 from lossfit.engines.base import Predictor
 from lossfit.heads import Head
+from lossfit.heads.labels import from_codes
 
 STATISTICS = ("mean", "median", "mode")
 ROWS_PER_TASK = 8192
@@ -62,8 +63,7 @@ class Model:
 
     def labels(self, values: np.ndarray) -> np.ndarray:
         """A distribution's outcomes as labels: ordered categories are numbered within it."""
-        order = self.members[0].head.order
-        return values if order is None else np.array(order)[values.astype(int)]
+        return from_codes(values, self.members[0].head.order)
 
     def importances(self) -> np.ndarray:
         """Each matrix column's share of the gain in fit."""

@@ -8,16 +8,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from lossfit.cli import terminal
-
-
-def _column(help: str) -> object:
-    return Option(metavar="COL", help=help)
+from lossfit.cli import options, terminal
 
 
 def compare(
     file: Annotated[Path, Argument(help="A table, or - for standard input.")],
-    target: Annotated[str, _column("The column to predict.")],
+    target: options.Target,
     metric: Annotated[
         str,
         Option(
@@ -33,16 +29,12 @@ def compare(
         list[str] | None, Option(metavar="A,B", help="Try only these heads, and the baselines.")
     ] = None,
     engine: Annotated[str, Option(metavar="NAME", help="What fits the heads.")] = "lightgbm",
-    weight: Annotated[str | None, _column("Row weights. Not a feature.")] = None,
-    ignore: Annotated[list[str] | None, _column("Columns to leave out. Repeatable.")] = None,
-    time: Annotated[str | None, _column("Score on the latest rows.")] = None,
-    group: Annotated[str | None, _column("Score on whole groups. Not a feature.")] = None,
-    angle_period: Annotated[
-        float | None, Option(metavar="N", help="The target is an angle: 360 for degrees.")
-    ] = None,
-    order: Annotated[
-        list[str] | None, Option(metavar="A,B,C", help="The target's categories, lowest first.")
-    ] = None,
+    weight: options.Weight = None,
+    ignore: options.Ignore = None,
+    time: Annotated[str | None, options.column("Score on the latest rows.")] = None,
+    group: Annotated[str | None, options.column("Score on whole groups. Not a feature.")] = None,
+    angle_period: options.AnglePeriod = None,
+    order: options.Order = None,
 ) -> None:
     """Find the loss that fits a target, and what squared error costs."""
     from lossfit.cli import inputs

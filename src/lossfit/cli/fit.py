@@ -6,16 +6,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from lossfit.cli import terminal
-
-
-def _column(help: str) -> object:
-    return Option(metavar="COL", help=help)
+from lossfit.cli import options, terminal
 
 
 def fit(
     file: Annotated[Path, Argument(help="A table, such as a CSV file; - for standard input.")],
-    target: Annotated[str, _column("The column to predict.")],
+    target: options.Target,
     save: Annotated[Path, Option(metavar="MODEL", help="Where to write the model.")],
     head: Annotated[
         str, Option(metavar="NAME", help="auto, or a head such as ziln, ordinal, buckets or mse.")
@@ -29,16 +25,12 @@ def fit(
     metric: Annotated[
         str, Option(metavar="NAME", help="What auto optimises: crps, mse, deviance or gini.")
     ] = "crps",
-    weight: Annotated[str | None, _column("Row weights. Not a feature.")] = None,
-    ignore: Annotated[list[str] | None, _column("Columns to leave out. Repeatable.")] = None,
-    time: Annotated[str | None, _column("Validate on the latest rows.")] = None,
-    group: Annotated[str | None, _column("Validate on whole groups. Not a feature.")] = None,
-    angle_period: Annotated[
-        float | None, Option(metavar="N", help="The target is an angle: 360 for degrees.")
-    ] = None,
-    order: Annotated[
-        list[str] | None, Option(metavar="A,B,C", help="The target's categories, lowest first.")
-    ] = None,
+    weight: options.Weight = None,
+    ignore: options.Ignore = None,
+    time: Annotated[str | None, options.column("Validate on the latest rows.")] = None,
+    group: Annotated[str | None, options.column("Validate on whole groups. Not a feature.")] = None,
+    angle_period: options.AnglePeriod = None,
+    order: options.Order = None,
 ) -> None:
     """Fit a model to a table, and save it."""
     from lossfit.cli import inputs

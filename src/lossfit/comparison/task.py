@@ -10,6 +10,7 @@ import numpy as np
 from lossfit import heads
 from lossfit.features import Table
 from lossfit.heads import labels
+from lossfit.heads.labels import from_codes
 from lossfit.selection import splits
 from lossfit.selection.diagnosis import Shape
 from lossfit.selection.problem import Problem
@@ -86,12 +87,12 @@ class Task:
     @property
     def is_amount(self) -> bool:
         """Whether the labels add up to a total that means something."""
-        return bool(self.shape.is_non_negative) and self.period is None and self.order is None
+        return self.shape.is_non_negative and self.period is None and self.order is None
 
     @property
     def labels(self) -> np.ndarray:
         """The labels as they were given."""
-        return self.y if self.order is None else np.array(self.order)[self.y.astype(int)]
+        return from_codes(self.y, self.order)
 
     def without(self, names: Sequence[str]) -> Self:
         """An array's columns are blanked instead of dropped, since its models go by position."""

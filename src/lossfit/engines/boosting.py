@@ -162,17 +162,20 @@ class Boosting:
                 step = _newton_step(slope.sum(axis=1), bend.sum(axis=1))
                 self.intercept[outputs] += INTERCEPT_RATE * step
                 slope += bend * step[:, None]
-            for done in range(1 if shaping else trees):
-                if done and not self.head.has_distribution:  # such losses have kinks
-                    slope, bend = (
-                        x.T[outputs] for x in self.train.derivatives(self.head, self.raw)
-                    )
+            count = 1 if shaping else trees
+            for done in range(count):
                 before = self.raw.T[outputs]
                 step = slope if pace == 1 else pace * slope
                 columns = [x.reshape(len(outputs) * self.n_folds, -1).T for x in (step, bend)]
                 self._take(outputs, grower.grow(columns[0], columns[1], self.rounds + done))
-                # Within a cycle the loss is taken as a parabola, which costs far less.
-                slope += bend * (self.raw.T[outputs] - before)
+                if done == count - 1:
+                    break
+                if self.head.has_distribution:
+                    # Within a cycle the loss is taken as a parabola, which costs far less.
+                    slope += bend * (self.raw.T[outputs] - before)
+                else:  # such losses have kinks
+                    exact = self.train.derivatives(self.head, self.raw)
+                    slope, bend = (x.T[outputs] for x in exact)
         self.rounds += math.ceil(trees * pace)
         if self.head.shared is not None and self.rounds >= self.next_shared:
             self.next_shared = self.rounds + CYCLE + self.rounds // 3

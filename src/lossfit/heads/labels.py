@@ -110,3 +110,8 @@ def as_codes(y: Any, order: Sequence[Any]) -> np.ndarray:
     if unknown:
         raise ValueError(f"The label {unknown[0]!r} is not among the ordered levels {list(order)}.")
     return np.array([places.get(cell, np.nan) for cell in cells]).reshape(array.shape)
+
+
+def from_codes(codes: np.ndarray, order: Sequence[Any] | None) -> np.ndarray:
+    """Undo `as_codes`. With no order, the numbers are the labels."""
+    return codes if order is None else np.array(order)[np.asarray(codes).astype(int)]

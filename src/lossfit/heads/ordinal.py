@@ -153,12 +153,9 @@ class Ordinal(BinnedHead):
         if self.order is None:
             return super().estimate(raw)
         if backend.is_numpy(raw):
-            return self.categories(self.make_distribution(raw).median())
+            return labels.from_codes(self.make_distribution(raw).median(), self.order)
         xp = backend.of(raw)  # each category is a bucket, so its number is a count of buckets
         return xp.sum(xp.like(xp.cumsum(self.probabilities(raw)) < 0.5, raw))
-
-    def categories(self, codes: np.ndarray) -> np.ndarray:
-        return np.array(self.order)[np.asarray(codes).astype(int)]
 
     def _steps(self, raw: Array) -> Array:
         """The first threshold, then the gaps. Zero shared values leave them as fitted."""

@@ -92,11 +92,12 @@ def _narrowing(trial: Trial) -> np.ndarray:
 
 def estimates_mean(head: Head, y: np.ndarray, weight: np.ndarray) -> bool:
     """Whether the predictions of this newly fitted head are meant to add up to the labels."""
-    constant = head.predict(np.zeros(head.n_outputs))
     if head.period is not None or head.order is not None:
         return False
-    mean = np.average(y, weights=weight)
-    return head.has_distribution or bool(abs(constant - mean) <= 1e-9 * np.ptp(y))
+    if head.has_distribution:
+        return True
+    gap = head.predict(np.zeros(head.n_outputs)) - np.average(y, weights=weight)
+    return bool(abs(gap) <= 1e-9 * np.ptp(y))
 
 
 def matching_total(
