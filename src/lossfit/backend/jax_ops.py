@@ -18,6 +18,7 @@ cos = jnp.cos
 digamma = special.digamma
 erf = special.erf
 exp = jnp.exp
+expm1 = jnp.expm1
 floor = jnp.floor
 i0e = special.i0e
 i1e = special.i1e
@@ -59,6 +60,10 @@ def beside(values: Any, template: Array) -> Array:
     if not isinstance(values, Array) and np.asarray(values).dtype.kind == "f":
         return floating(jnp.asarray(values))
     return jnp.asarray(values, dtype=float)  # the widest type that JAX is set to allow
+
+
+def detached(x: Array) -> Array:
+    return jax.lax.stop_gradient(x)
 
 
 def bytes_each(x: Array) -> int:

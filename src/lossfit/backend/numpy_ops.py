@@ -14,6 +14,7 @@ digamma = special.digamma
 erf = special.erf
 erfcx = special.erfcx
 exp = np.exp
+expm1 = np.expm1
 floor = np.floor
 i0e = special.i0e
 i1e = special.i1e
@@ -51,6 +52,11 @@ def clip(x: np.ndarray, low: Any = None, high: Any = None) -> np.ndarray:
     # np.clip spends several microseconds in Python, which small batches feel.
     x = x if low is None else np.maximum(x, low)
     return x if high is None else np.minimum(x, high)
+
+
+def detached(x: np.ndarray) -> np.ndarray:
+    """`x`, as a constant to autodiff."""
+    return x
 
 
 def bytes_each(x: np.ndarray) -> int:

@@ -19,6 +19,7 @@ cos = tf.cos
 digamma = tf.math.digamma
 erf = tf.math.erf
 exp = tf.exp
+expm1 = tf.math.expm1
 floor = tf.floor
 i0e = tf.math.bessel_i0e
 i1e = tf.math.bessel_i1e
@@ -57,6 +58,10 @@ def like(values: Any, template: Tensor) -> Tensor:
 def beside(values: Any, template: Tensor) -> Tensor:
     values = values if tf.is_tensor(values) else tf.constant(np.asarray(values))
     return floating(values) if values.dtype.is_floating else tf.cast(values, tf.float64)
+
+
+def detached(x: Tensor) -> Tensor:
+    return tf.stop_gradient(x)
 
 
 def bytes_each(x: Tensor) -> int:

@@ -18,6 +18,7 @@ digamma = torch.digamma
 erf = torch.erf
 erfcx = torch.special.erfcx
 exp = torch.exp
+expm1 = torch.expm1
 floor = torch.floor
 i0e = torch.special.i0e
 i1e = torch.special.i1e
@@ -67,6 +68,10 @@ def beside(values: Any, template: Tensor) -> Tensor:
     # Whole-number labels can be too large for single precision.
     wide = values.dtype == torch.float64 or not values.is_floating_point()
     return values.to(template.device, widest(template.device) if wide else torch.float32)
+
+
+def detached(x: Tensor) -> Tensor:
+    return x.detach()
 
 
 def bytes_each(x: Tensor) -> int:

@@ -211,6 +211,19 @@ class Distribution:
     def _sf(self, y: np.ndarray) -> np.ndarray:
         return 1 - self._cdf(y)
 
+    def _log_at_least(self, y: Array) -> Array:
+        """log P(outcome ≥ y), for a `y` of the rows' shape: the likelihood of a censored label.
+
+        A family that writes it for any array library can train networks on censored labels.
+        """
+        if not backend.is_numpy(self._template()):
+            raise ValueError(
+                f"{type(self).__name__} takes censored labels only as NumPy arrays: it has no "
+                "_log_at_least for other libraries."
+            )
+        chance = chunks.by_rows(self, lambda part, y: part._sf(y) + part._mass(y), y)
+        return np.log(np.clip(chance, np.finfo(float).tiny, 1))
+
     def _mass(self, y: np.ndarray) -> np.ndarray:
         return np.where(self._is_atom(y), np.exp(self._log_prob(y)), 0.0)
 

@@ -9,7 +9,7 @@ from scipy import special
 
 from lossfit import backend
 from lossfit.backend import Array
-from lossfit.distributions import stirling
+from lossfit.distributions import stirling, tails
 from lossfit.distributions.base import POSITIVE, Distribution, Domain, Terms
 
 _SHARE = Domain("strictly between 0 and 1", lambda x: (x > 0) & (x < 1))
@@ -78,6 +78,12 @@ class Beta(Distribution):
         # 1 − y forgets a tiny y, below which a small shape can put much of the mass.
         above = special.betainc(*self._shapes()[::-1], np.clip(1 - y, 0, 1))
         return np.where(y < 1e-6, np.maximum(1 - self._cdf(y), 0), above)
+
+    def _log_at_least(self, y: Array) -> Array:
+        xp, (a, b) = backend.of(y), self._shapes()
+        x = xp.where((y <= 0) | (y >= 1), 0.5, y)
+        inside = tails.log_beta_below(b, a, 1 - x, x)
+        return xp.where(y <= 0, 0.0, xp.where(y >= 1, -math.inf, inside))
 
     def _quantile(self, level: np.ndarray) -> np.ndarray:
         return special.betaincinv(*self._shapes(), level)

@@ -87,6 +87,21 @@ class Binned(Distribution):
             chance = np.log(self._of_bucket(self._chances, index))
         return xp.where(y == y, chance + self.binning.log_within(y, index), y)
 
+    def _log_at_least(self, y: Array) -> Array:
+        xp, index, last = backend.of(y), self.binning.bucket_of(y), self._width - 1
+        chances = self.model.probabilities(self.raw)
+        share = xp.like(self.binning.share_from(y, index), chances)
+        own = xp.log(xp.where(share > 0, share, 1.0)) + self.model.log_probability(self.raw, index)
+        place = xp.cumsum(xp.zeros_like(xp.like(self.binning.mass, chances)) + 1) - 1
+        total = xp.sum(xp.where(place > xp.like(index, chances)[..., None], chances, 0.0))
+        # Where the later buckets' chances round to nothing, the next one's log still has a slope.
+        following = self.model.log_probability(self.raw, xp.clip(index + 1, None, last))
+        summed = total > (1e-290 if xp.bytes_each(total) == 8 else 1e-30)
+        later = xp.where(summed, xp.log(xp.where(summed, total, 1.0)), -np.inf)
+        later = xp.where(later < following - 1e-3, following, later)
+        parts = [xp.where(share > 0, own, -np.inf), xp.where(index < last, later, -np.inf)]
+        return xp.where((index == 0) & (share == 1), 0.0, xp.logsumexp(xp.stack(parts)))
+
     @property
     def _bins(self) -> Binning:
         if "bins" not in self._memo:

@@ -48,6 +48,24 @@ class Binning(NamedTuple):
         spread_out = xp.where(inside, xp.take(density, piece), -np.inf)
         return xp.where(self.is_atom(y, index), 0.0, spread_out)
 
+    def share_from(self, y: Array, index: Array) -> Array:
+        """The share of each label's bucket at or above it; all of the last, past its end."""
+        xp = backend.of(y)
+        low, high, share = (backend.like(part, y) for part in self[-3:])
+        count, last = share.shape[0], self.low.shape[0] - 1
+        # Sums from the far end keep the digits of the upper tail.
+        backwards = xp.integers(count - xp.cumsum(xp.zeros_like(share) + 1))
+        onwards = xp.take(xp.cumsum(xp.take(share, backwards)), backwards)
+        after = xp.concat([onwards[1:], xp.zeros_like(share[:1])])
+        piece = xp.clip(xp.count_below(high, y, False), None, count - 1)
+        width = xp.take(high - low, piece)
+        fraction = (xp.take(high, piece) - y) / xp.where(width > 0, width, 1.0)
+        fraction = xp.where(width > 0, xp.clip(fraction, 0.0, 1.0), 1.0)
+        found = xp.take(after, piece) - xp.like(last - index, y) + fraction * xp.take(share, piece)
+        whole = (y <= xp.take(backend.like(self.low, y), index)) | (y >= high[-1])
+        passed = y >= xp.take(backend.like(self.high, y), index)
+        return xp.where(whole, 1.0, xp.where(passed, 0.0, xp.clip(found, 1e-30, 1.0)))
+
     def is_atom(self, y: Array, index: Array) -> Array:
         xp = backend.of(y)
         low, high = backend.like(self.low, y), backend.like(self.high, y)

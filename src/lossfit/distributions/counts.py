@@ -36,6 +36,10 @@ class Counts(Unimodal):
     def _beyond(self, count: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
+    def _log_reaching(self, count: Array) -> Array:
+        """The log-chance of `count` or more, for a count of 1 or more in any array library."""
+        raise NotImplementedError
+
     def _contains(self, y: Array) -> Array:
         return (y >= 0) & (y < math.inf) & (y == backend.of(y).floor(y))
 
@@ -56,6 +60,10 @@ class Counts(Unimodal):
 
     def _sf(self, y: np.ndarray) -> np.ndarray:
         return np.where((y < 0) | (y == np.inf), y < 0, self._beyond(_count(y)))
+
+    def _log_at_least(self, y: Array) -> Array:
+        xp = backend.of(y)
+        return xp.where(y <= 0, 0.0, self._log_reaching(xp.clip(-xp.floor(-y), 1.0)))
 
     def _rough_quantile(self, level: np.ndarray) -> np.ndarray:
         # Wilson and Hilferty's cube, with this distribution's mean, variance and skewness.

@@ -9,7 +9,7 @@ from scipy import special
 
 from lossfit import backend
 from lossfit.backend import Array
-from lossfit.distributions import roots, stirling
+from lossfit.distributions import roots, stirling, tails
 from lossfit.distributions.base import POSITIVE, Terms, Unimodal
 
 _TERMS = 28
@@ -56,6 +56,11 @@ class Gamma(Unimodal):
 
     def _sf(self, y: np.ndarray) -> np.ndarray:
         return special.gammaincc(self.concentration, self._standard(y))
+
+    def _log_at_least(self, y: Array) -> Array:
+        xp, k = backend.of(y), self.concentration
+        x = xp.where(y <= 0, self.mu, y) / self.mu * k
+        return xp.where(y <= 0, 0.0, tails.log_gamma(k, x, above=True))
 
     def _quantile(self, level: np.ndarray) -> np.ndarray:
         return special.gammaincinv(self.concentration, level) * (self.mu / self.concentration)

@@ -35,6 +35,9 @@ class Geometric(Counts):
     def _beyond(self, count: np.ndarray) -> np.ndarray:
         return np.exp(-(count + 1) * self._decay())
 
+    def _log_reaching(self, count: Array) -> Array:
+        return -count * self._decay()
+
     def _quantile(self, level: np.ndarray) -> np.ndarray:
         depth = np.where(level == 1, np.inf, -np.log1p(-level * (1 - roots.ROUNDING)))
         return np.maximum(np.ceil(depth / self._decay()) - 1, 0)

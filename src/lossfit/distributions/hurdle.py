@@ -118,6 +118,12 @@ class Hurdle(Distribution):
     def _sf(self, y: np.ndarray) -> np.ndarray:
         return np.minimum(self._blend(y < self.at, self.amount._sf(y)), 1)
 
+    def _log_at_least(self, y: Array) -> Array:
+        xp, amount = backend.of(y), self.amount._log_at_least(y)
+        drawn = amount - xp.softplus(-self.logit)
+        either = xp.logsumexp(xp.stack([drawn, -xp.softplus(self.logit)]))
+        return xp.where(y <= self.at, xp.where(amount == 0, 0.0, either), drawn)
+
     def _curve(self) -> roots.Curve:
         crosses, stays, amount = self._crosses(), self._stays(), self.amount._curve()
 

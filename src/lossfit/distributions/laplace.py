@@ -1,5 +1,6 @@
 """The Laplace distribution."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +27,9 @@ class Laplace(Symmetric):
     def _standard_cdf(self, z: np.ndarray) -> np.ndarray:
         tail = 0.5 * np.exp(-np.abs(z))
         return np.where(z < 0, tail, 1 - tail)
+
+    def _log_standard_tail(self, z: Array) -> Array:
+        return -z - math.log(2)
 
     def _standard_quantile(self, level: np.ndarray) -> np.ndarray:
         return np.copysign(np.log(2 * np.minimum(level, 1 - level)), level - 0.5)

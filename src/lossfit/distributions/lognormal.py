@@ -50,6 +50,10 @@ class LogNormal(Unimodal):
     def _sf(self, y: np.ndarray) -> np.ndarray:
         return special.ndtr(-self._score(y))
 
+    def _log_at_least(self, y: Array) -> Array:
+        xp, normal = backend.of(y), Normal(self.mu, self.sigma, check=False)
+        return xp.where(y <= 0, 0.0, normal._log_at_least(xp.log(xp.where(y <= 0, 1.0, y))))
+
     def _at_score(self, score: np.ndarray) -> np.ndarray:
         return np.exp(self.mu + self.sigma * score)
 

@@ -134,6 +134,12 @@ class Mixture(Distribution):
     def _sf(self, y: np.ndarray) -> np.ndarray:
         return np.minimum(self._average(lambda part: part._sf(y)), 1)
 
+    def _log_at_least(self, y: Array) -> Array:
+        xp = backend.of(y)
+        parts = xp.stack([part._log_at_least(y) for part in self.components])
+        found = xp.logsumexp(xp.log_softmax(xp.by_column(self.logits)) + parts)
+        return xp.where(xp.sum(parts) == 0, 0.0, found)
+
     def _curve(self) -> roots.Curve:
         return _blended([(weight, part._curve()) for weight, part in self._parts])
 

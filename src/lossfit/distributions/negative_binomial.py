@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from lossfit.backend import Array
-from lossfit.distributions import stirling
+from lossfit.distributions import stirling, tails
 from lossfit.distributions.base import POSITIVE, Terms
 from lossfit.distributions.counts import Counts
 
@@ -53,6 +53,10 @@ class NegativeBinomial(Counts):
     def _beyond(self, count: np.ndarray) -> np.ndarray:
         k = self.concentration
         return special.betainc(count + 1, k, self.mu / (k + self.mu))
+
+    def _log_reaching(self, count: Array) -> Array:
+        mu, k = self.mu, self.concentration
+        return tails.log_beta_below(count, k, 1 / (1 + k / mu), 1 / (1 + mu / k))
 
     def _spread(self) -> np.ndarray:
         # Twice the variance times ₂F₁(k + 1, ½; 2; −c), which SciPy gets wrong for large k. Euler's

@@ -8,6 +8,7 @@ from scipy import special
 
 from lossfit import backend
 from lossfit.backend import Array
+from lossfit.distributions import tails
 from lossfit.distributions.base import Distribution, Terms
 from lossfit.distributions.symmetric import Symmetric
 
@@ -34,6 +35,9 @@ class Normal(Symmetric):
 
     def _standard_cdf(self, z: np.ndarray) -> np.ndarray:
         return special.ndtr(z)
+
+    def _log_standard_tail(self, z: Array) -> Array:
+        return tails.log_normal_above(z)
 
     def _standard_quantile(self, level: np.ndarray) -> np.ndarray:
         return special.ndtri(level)

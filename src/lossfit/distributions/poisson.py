@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from lossfit.backend import Array
-from lossfit.distributions import stirling
+from lossfit.distributions import stirling, tails
 from lossfit.distributions.base import Terms
 from lossfit.distributions.counts import Counts
 
@@ -30,6 +30,9 @@ class Poisson(Counts):
 
     def _beyond(self, count: np.ndarray) -> np.ndarray:
         return special.gammainc(count + 1, self.mu)
+
+    def _log_reaching(self, count: Array) -> Array:
+        return tails.log_gamma(count, self.mu, above=False)
 
     def _spread(self) -> np.ndarray:
         return 2 * self.mu * (special.i0e(2 * self.mu) + special.i1e(2 * self.mu))

@@ -10,7 +10,7 @@ from scipy import special
 
 from lossfit import backend
 from lossfit.backend import Array
-from lossfit.distributions import roots, stirling
+from lossfit.distributions import roots, stirling, tails
 from lossfit.distributions.base import POSITIVE, REAL, Terms
 from lossfit.distributions.normal import HALF_LOG_TAU
 from lossfit.distributions.symmetric import Symmetric
@@ -52,6 +52,17 @@ class StudentT(Symmetric):
 
     def _standard_cdf(self, z: np.ndarray) -> np.ndarray:
         return _cdf_and_density(z, _coefficients(self.df))[0]
+
+    def _log_standard_tail(self, z: Array) -> Array:
+        xp, df = backend.of(z), self.df
+        # The beta function takes z², which has lost its slope at 0. A straight line serves there.
+        central = z < 1e-5
+        line = xp.log1p(-2 * xp.exp(_log_peak(df)) * xp.where(central, z, 0.0))
+        ratio = xp.where(central, 1.0, z * z / df)
+        log_x = -xp.log1p(ratio)
+        x, rest = xp.exp(log_x), xp.exp(xp.log(ratio) + log_x)
+        both = tails.log_beta_below(df / 2, xp.zeros_like(df) + 0.5, x, rest)
+        return xp.where(central, line, both) - math.log(2)
 
     def _curve(self) -> roots.Curve:
         table = _coefficients(self.df)

@@ -6,7 +6,9 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from lossfit import backend
 from lossfit.backend import Array
+from lossfit.distributions import tails
 from lossfit.distributions.base import POSITIVE, REAL, Unimodal
 
 
@@ -20,6 +22,10 @@ class Symmetric(Unimodal):
         raise NotImplementedError
 
     def _standard_quantile(self, level: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def _log_standard_tail(self, z: Array) -> Array:
+        """The log-chance of more than a `z` of 0 or more, for any array library."""
         raise NotImplementedError
 
     def rescaled(self, scale: Array, shift: Array) -> Self:
@@ -38,6 +44,11 @@ class Symmetric(Unimodal):
 
     def _sf(self, y: np.ndarray) -> np.ndarray:
         return self._standard_cdf((self.loc - y) / self.scale)
+
+    def _log_at_least(self, y: Array) -> Array:
+        xp, z = backend.of(y), (y - self.loc) / self.scale
+        tail = self._log_standard_tail(xp.where(z > 0, z, -z))  # abs has no slope at 0
+        return xp.where(z > 0, tail, tails.log_complement(tail))
 
     def _quantile(self, level: np.ndarray) -> np.ndarray:
         return self.loc + self.scale * self._standard_quantile(level)
