@@ -3,6 +3,7 @@
 import numpy as np
 
 from benchmarks import report, tables
+from lossfit.features import Table
 
 
 def main() -> None:
@@ -14,7 +15,7 @@ def main() -> None:
         rows[entry.name] = []
         for head in heads:
             model = report.fitted(head, train, args.threads)
-            matrix = np.ascontiguousarray(model._matrix(X))
+            matrix = np.ascontiguousarray(model.features_.transform(Table(X)))
             boosters = [b for member in model.model_.members for _, b in member.predictor.boosters]
 
             def trees_alone(boosters: list = boosters, matrix: np.ndarray = matrix) -> list:

@@ -68,7 +68,7 @@ class Features:
         return [len(column.levels) if column.kind == "category" else None for column in columns]
 
     def transform(self, table: "Table") -> np.ndarray:
-        sources = self._sources(table)
+        sources = self.sources(table).values()
         # Overflow to infinity is harmless: trees only compare.
         with np.errstate(over="ignore"):
             if table.matrix is not None and all(c.kind == "number" for c in self.columns):
@@ -90,7 +90,8 @@ class Features:
         columns = (Column(**{**c, "levels": tuple(c["levels"])}) for c in saved["columns"])
         return cls(tuple(columns), saved["named"])
 
-    def _sources(self, table: "Table") -> list[str]:
+    def sources(self, table: "Table") -> dict[str, str]:
+        """For each column's name, what it is called in `table`."""
         if self.named and table.named:
             given = set(table.names)
             if missing := [column.name for column in self.columns if column.name not in given]:
@@ -98,13 +99,13 @@ class Features:
                     f"X lacks {len(missing)} of the columns that the model was fitted on: "
                     f"{', '.join(map(repr, missing[:10]))}."
                 )
-            return [column.name for column in self.columns]
+            return {column.name: column.name for column in self.columns}
         if len(table.names) != len(self.columns):
             raise ValueError(
                 f"X has {len(table.names)} features, but Regressor is expecting "
                 f"{len(self.columns)} features as input."
             )
-        return table.names
+        return dict(zip((column.name for column in self.columns), table.names, strict=True))
 
 
 class Table:
@@ -138,6 +139,17 @@ class Table:
         return Table(
             self._data[np.flatnonzero(rows)].to_native() if self.named else self._data[rows]
         )
+
+    def without(self, names: set[Any]) -> "Table":
+        kept = [place for place, name in enumerate(self.names) if name not in names]
+        return Table(self._data[:, kept].to_native())
+
+    def numbers(self, name: str) -> np.ndarray:
+        """A column in float64, with NaN for gaps."""
+        values = self.column(name)
+        if (kind := _kind(name, values)) not in ("number", None):
+            raise ValueError(f"Column {name!r} must hold numbers, but holds {kind} values.")
+        return _numbers(values) if kind else np.full(self.rows, np.nan)
 
     def column(self, name: str) -> Any:
         """A Narwhals series, or a NumPy array where that serves better."""

@@ -1,20 +1,22 @@
 """A fitted model: a weighted blend of members, each a head with its predictor."""
 
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from lossfit.distributions import Distribution, Mixture
 from lossfit.engines.base import Predictor
 from lossfit.heads import Head
+from lossfit.heads.context import Context, taken
 from lossfit.heads.labels import from_codes
 
 STATISTICS = ("mean", "median", "mode")
 ROWS_PER_TASK = 8192
+
+# For each check of drift, on the held-out rows: its mean, its spread, and their effective number.
+Baseline = dict[str, tuple[float, float, float]]
 
 
 class Member(NamedTuple):
@@ -31,25 +33,34 @@ class Member(NamedTuple):
 class Model:
     engine: str
     members: tuple[Member, ...]
+    baseline: Baseline = field(default_factory=dict)
 
-    def distribution(self, X: np.ndarray, threads: int) -> Distribution:
-        parts = [member.head.distribution(member.raw(X, threads)) for member in self.members]
+    def raws(self, X: np.ndarray, threads: int) -> list[np.ndarray]:
+        return [member.raw(X, threads) for member in self.members]
+
+    def distribution(self, raws: list[np.ndarray], context: Context) -> Distribution:
+        heads = (member.head for member in self.members)
+        parts = [
+            h.distribution(r, context=h.own(context)) for h, r in zip(heads, raws, strict=True)
+        ]
         if len(parts) == 1:
             return parts[0]
         return Mixture(parts, [member.weight for member in self.members])
 
-    def predict(self, X: np.ndarray, statistic: str | None, threads: int) -> np.ndarray:
-        first = self.members[0]
-        if statistic is None and len(self.members) == 1:
-            rows: Any = first.raw(X, threads)
-            finish: Callable[[Any], np.ndarray] = first.head.predict
-        else:
-            rows, finish = self.distribution(X, threads), partial(self.summary, statistic=statistic)
-        if threads == 1 or len(X) <= 2 * ROWS_PER_TASK:
-            return finish(rows)
-        starts = range(0, len(X), ROWS_PER_TASK)
+    def predict(
+        self, raws: list[np.ndarray], context: Context, statistic: str | None, threads: int
+    ) -> np.ndarray:
+        def finish(rows: slice) -> np.ndarray:
+            some, given = [raw[rows] for raw in raws], taken(context, rows)
+            if statistic is None and len(raws) == 1:
+                return self.members[0].head.predict(some[0], context=given)
+            return self.summary(self.distribution(some, given), statistic)
+
+        if threads == 1 or len(raws[0]) <= 2 * ROWS_PER_TASK:
+            return finish(slice(None))
+        starts = range(0, len(raws[0]), ROWS_PER_TASK)
         with ThreadPoolExecutor(threads) as pool:
-            parts = pool.map(lambda start: finish(rows[start : start + ROWS_PER_TASK]), starts)
+            parts = pool.map(finish, (slice(start, start + ROWS_PER_TASK) for start in starts))
             return np.concatenate(list(parts))
 
     def summary(self, distribution: Distribution, statistic: str | None) -> np.ndarray:

@@ -6,7 +6,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,15 +15,25 @@ from lossfit.atomic import atomic_write
 from lossfit.features import Features
 from lossfit.heads import registry
 from lossfit.model import Member, Model
+from lossfit.sources import Columns
 
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 2**31  # unpacked
 DOCUMENT, CHECKSUM = "model.json", "checksum"
 
 Path = str | os.PathLike[str]
 
 
-def write(path: Path, model: Model, features: Features, settings: dict[str, Any]) -> None:
+class Contents(NamedTuple):
+    model: Model
+    features: Features
+    context: Columns
+    target: str | None  # the labels' name
+    settings: dict[str, Any]
+
+
+def write(path: Path, contents: Contents) -> None:
+    model = contents.model
     for member in model.members:
         if not registry.is_registered(member.head):
             raise ValueError(
@@ -38,8 +48,11 @@ def write(path: Path, model: Model, features: Features, settings: dict[str, Any]
         "format": "lossfit",
         "version": VERSION,
         "engine": model.engine,
-        "settings": settings,
-        "features": features.to_dict(),
+        "settings": contents.settings,
+        "features": contents.features.to_dict(),
+        "context": contents.context,
+        "target": contents.target,
+        "baseline": model.baseline,
         "members": members,
     }
     entries = {DOCUMENT: json.dumps(document, default=_plain).encode()}
@@ -53,7 +66,7 @@ def write(path: Path, model: Model, features: Features, settings: dict[str, Any]
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 1)
 
 
-def read(path: Path) -> tuple[Model, Features, dict[str, Any]]:
+def read(path: Path) -> Contents:
     with open(path, "rb") as stream:
         try:
             with zipfile.ZipFile(stream) as archive:
@@ -76,7 +89,7 @@ _DAMAGE = (
 )
 
 
-def _unpacked(archive: zipfile.ZipFile) -> tuple[Model, Features, dict[str, Any]]:
+def _unpacked(archive: zipfile.ZipFile) -> Contents:
     if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
         raise _Unusable(f"it unpacks to over the limit of {MAX_BYTES >> 30} GiB.")
     text = archive.read(DOCUMENT)
@@ -88,6 +101,8 @@ def _unpacked(archive: zipfile.ZipFile) -> tuple[Model, Features, dict[str, Any]
             f"it has format version {document['version']}, and this lossfit reads up to "
             f"{VERSION}. Upgrade lossfit."
         )
+    if document["version"] == 1:
+        document |= {"context": {}, "target": None, "baseline": {}}
     # LightGBM's parser can end the process on damaged trees, so nothing unchecked may reach it.
     predictors = [archive.read(_entry(index)) for index in range(len(document["members"]))]
     if archive.read(CHECKSUM) != _checksum([text, *predictors]):
@@ -107,7 +122,10 @@ def _unpacked(archive: zipfile.ZipFile) -> tuple[Model, Features, dict[str, Any]
         predictor = engine.predictor.from_bytes(content, len(features.owners), head.n_outputs)
         offset = np.array(saved["offset"], dtype=float).reshape(head.n_outputs)
         members.append(Member(head, predictor, offset, float(saved["weight"])))
-    return Model(document["engine"], tuple(members)), features, document["settings"]
+    baseline = {k: (float(a), float(b), float(c)) for k, (a, b, c) in document["baseline"].items()}
+    model = Model(document["engine"], tuple(members), baseline)
+    context = dict(document["context"])
+    return Contents(model, features, context, document["target"], document["settings"])
 
 
 def _checksum(contents: Iterable[bytes]) -> bytes:

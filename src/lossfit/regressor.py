@@ -12,14 +12,14 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from lossfit import engines, heads, model_file
+from lossfit import drift, engines, heads, model_file, sources
 from lossfit.distributions import Distribution
 from lossfit.engines.base import Progress
-from lossfit.features import Features, Table
+from lossfit.features import Table
 from lossfit.heads import Head
-from lossfit.model import Model
+from lossfit.heads.context import CENSORED, EXPOSURE, Context, require_honoured
 from lossfit.selection import training
-from lossfit.selection.problem import Problem
+from lossfit.selection.problem import Problem, weighted_rows
 
 
 class Regressor(RegressorMixin, BaseEstimator):
@@ -55,15 +55,21 @@ class Regressor(RegressorMixin, BaseEstimator):
         time: Any = None,
         groups: Any = None,
         *,
+        censored: Any = None,
+        exposure: Any = None,
         progress: Progress | None = None,
     ) -> Self:
         """`eval_set` is (X, y) or (X, y, weights); it only stops, calibrates and blends. Without
         it, rows are held out at random; or the latest by `time`; or whole `groups`. `progress` is
-        called as training goes, with the head's name and the rounds done."""
+        called as training goes, with the head's name and the rounds done.
+
+        `censored` marks labels that are only lower bounds. The mean is in proportion to `exposure`.
+        Each is an array, or the name of a column of X, which is then no feature."""
         if len(getattr(y, "shape", ())) == 2 and y.shape[1] == 1:
             message = "A column-vector y was passed when a 1d array was expected."
             warnings.warn(message, DataConversionWarning, stacklevel=2)
-        problem = Problem.of(self._heads(), X, y, sample_weight, eval_set, time, groups)
+        context = sources.given(censored=censored, exposure=exposure)
+        problem = Problem.of(self._heads(), X, y, sample_weight, eval_set, time, groups, context)
         settings = training.Settings(
             engine=self.engine,
             params=dict(self.engine_params or {}),
@@ -72,17 +78,39 @@ class Regressor(RegressorMixin, BaseEstimator):
             seed=int(check_random_state(self.random_state).randint(2**31 - 1)),
             progress=progress or (lambda *_: None),
         )
-        return self._holding(training.train(problem, settings), problem.features)
+        model, name = training.train(problem, settings), getattr(y, "name", None)
+        target = name if isinstance(name, str) and name else None
+        return self._holding(
+            model_file.Contents(model, problem.features, problem.context_columns, target, {})
+        )
 
-    def predict(self, X: Any, statistic: str | None = None) -> np.ndarray:
+    def predict(self, X: Any, statistic: str | None = None, *, exposure: Any = None) -> np.ndarray:
         """The mean, or else the "median" or "mode"; a point head's own estimate; or, for ordered
         categories, the median category."""
-        matrix = self._matrix(X)
-        return self.model_.predict(matrix, statistic, _threads(self.n_jobs))
+        raws, context = self._outputs(X, exposure)
+        return self.model_.predict(raws, context, statistic, _threads(self.n_jobs))
 
-    def predict_distribution(self, X: Any) -> Distribution:
-        matrix = self._matrix(X)
-        return self.model_.distribution(matrix, _threads(self.n_jobs))
+    def predict_distribution(self, X: Any, *, exposure: Any = None) -> Distribution:
+        outputs = self._outputs(X, exposure)
+        return self.model_.distribution(*outputs)
+
+    def drift(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        censored: Any = None,
+        exposure: Any = None,
+        rate: float = 0.01,
+    ) -> drift.Drift:
+        """Whether the buckets and calibration still fit these new labels. `rate` bounds the chance
+        of a false alarm. Give `censored=False` if all are finished, unlike those of the fit."""
+        context = self._sources(sources.given(censored=censored, exposure=exposure), labelled=True)
+        table, new, _ = weighted_rows(self.heads_, X, y, sample_weight, context, self.features_)
+        raws = self.model_.raws(self.features_.transform(table), _threads(self.n_jobs))
+        forecast = drift.Forecast(self.heads_, raws, self.weights_.tolist())
+        return drift.judge(forecast, new, self.model_.baseline, rate)
 
     def save(self, path: model_file.Path) -> None:
         """Write one file, which `lossfit.load` reads. A failed write leaves an old file whole."""
@@ -94,7 +122,8 @@ class Regressor(RegressorMixin, BaseEstimator):
             "random_state": seed,
         }
         del settings["n_jobs"]  # it belongs to the machine
-        model_file.write(path, self.model_, self.features_, settings)
+        fitted = self.model_, self.features_, self.context_columns_, self.target_name_
+        model_file.write(path, model_file.Contents(*fitted, settings))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -115,11 +144,23 @@ class Regressor(RegressorMixin, BaseEstimator):
         named = {name: head.compact() if compact else head for name, head in named.items()}
         return [named[head] if isinstance(head, str) else head for head in given]
 
-    def _matrix(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        return self.features_.transform(Table(X))
+    def _outputs(self, X: Any, exposure: Any) -> tuple[list[np.ndarray], Context]:
+        """Each member's raw outputs, and the rows' context."""
+        wanted, table = self._sources(sources.given(exposure=exposure), labelled=False), Table(X)
+        context = sources.read(table, wanted, features=self.features_) if wanted else {}
+        return self.model_.raws(self.features_.transform(table), _threads(self.n_jobs)), context
 
-    def _holding(self, model: Model, features: Features) -> Self:
+    def _sources(self, given: dict[str, Any], labelled: bool) -> dict[str, Any]:
+        check_is_fitted(self)
+        if EXPOSURE in given and EXPOSURE not in self.context_columns_:
+            raise ValueError("The model was fitted with no exposure, so it cannot take one.")
+        for name in given:
+            require_honoured(self.heads_[0], name)
+        wanted = {**self.context_columns_, **given}
+        return {name: source for name, source in wanted.items() if labelled or name != CENSORED}
+
+    def _holding(self, contents: model_file.Contents) -> Self:
+        model, features, self.context_columns_, self.target_name_, _ = contents
         self.model_, self.features_ = model, features
         self.heads_ = [member.head for member in model.members]
         self.weights_ = np.array([member.weight for member in model.members])
@@ -133,8 +174,9 @@ class Regressor(RegressorMixin, BaseEstimator):
 
 def load(path: model_file.Path) -> Regressor:
     """Read a model that `Regressor.save` wrote. No code from the file is run."""
-    model, features, settings = model_file.read(path)
-    return Regressor(**{**settings, "head": _rebuilt(settings["head"])})._holding(model, features)
+    contents = model_file.read(path)
+    settings = {**contents.settings, "head": _rebuilt(contents.settings["head"])}
+    return Regressor(**settings)._holding(contents)
 
 
 def _described(head: Any) -> Any:

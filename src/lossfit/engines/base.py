@@ -1,11 +1,14 @@
 """What every engine takes and gives."""
 
 from collections.abc import Callable
+from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from lossfit.heads import Head
+from lossfit.heads.context import Context
+from lossfit.heads.rows import Observed
 
 Progress = Callable[[str, int], None]  # (what is being fitted, the rounds done)
 
@@ -17,6 +20,10 @@ class Sample(NamedTuple):
     levels: list[int | None]
     y: np.ndarray
     weight: np.ndarray
+    context: Context = MappingProxyType({})
+
+    def observed(self, rows: np.ndarray | slice = slice(None)) -> Observed:
+        return Observed(self.y, self.weight, self.context).take(rows)
 
 
 class Folds(NamedTuple):

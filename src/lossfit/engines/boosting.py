@@ -16,7 +16,6 @@ from lossfit.engines import curves, effects
 from lossfit.engines.additive import Additive
 from lossfit.engines.base import Folds, Sample
 from lossfit.heads import Head
-from lossfit.heads.rows import Rows
 
 CYCLE = 3
 REDONE_PACE = 0.5
@@ -56,10 +55,11 @@ class Boosting:
         threads: int,
     ) -> None:
         self.head, self.n_folds = head, len(folds.train)
-        y, self.weight = np.tile(sample.y, self.n_folds), np.tile(sample.weight, self.n_folds)
-        self.train = Rows(head, y, self.weight * folds.train.ravel(), threads)
+        observed = sample.observed().tiled(self.n_folds)
+        y, self.weight = observed.y, observed.weight
+        self.train = observed._replace(weight=self.weight * folds.train.ravel()).rows(head, threads)
         self.places = np.flatnonzero(folds.held_out)
-        self.held_out = Rows(head, y[self.places], self.weight[self.places], threads)
+        self.held_out = observed.take(self.places).rows(head, threads)
         self.seen = (self.weight * (folds.train | folds.held_out).ravel()).astype(np.float32)
         shapes = np.array(head.shaping, dtype=bool)
         self.groups = [
@@ -180,8 +180,7 @@ class Boosting:
         if self.head.shared is not None and self.rounds >= self.next_shared:
             self.next_shared = self.rounds + CYCLE + self.rounds // 3
             # Held-out rows take part: the buckets came from them too, and would close on them.
-            with np.errstate(all="ignore"):
-                self.head = self.head.improved(self.raw, self.train.target, self.seen)
+            self.head = self.train.improved(self.head, self.raw, self.seen)
         self.history.append(self.state)
 
     def _take(self, outputs: np.ndarray, scores: np.ndarray) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from lossfit.engines.base import Sample
 from lossfit.heads import Head
-from lossfit.heads.rows import CHUNK, Rows
+from lossfit.heads.rows import CHUNK
 
 KNOT_LEVELS = np.linspace(0.002, 0.998, 8)
 MOST_ROWS = 16_000  # trees refine what a sample of this many leaves
@@ -108,8 +108,9 @@ def fit(head: Head, sample: Sample, masks: np.ndarray) -> tuple[Head, Curves]:
         return head, Curves.flat(n_outputs * n_folds)
     rows = np.flatnonzero(masks.any(axis=0))
     rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), MOST_ROWS)).astype(int)]
-    weight = np.tile(sample.weight[rows], n_folds).astype(np.float32)
-    train = Rows(head, np.tile(sample.y[rows], n_folds), weight * masks[:, rows].ravel())
+    observed = sample.observed(rows).tiled(n_folds)
+    weight = observed.weight.astype(np.float32)
+    train = observed._replace(weight=weight * masks[:, rows].ravel()).rows(head)
     raw = np.zeros((n_outputs, n_folds * len(rows)), np.float32)
     loss, gradient, curvature = train.evaluate(head, raw.T)
     ramps = _chosen_ramps(sample, rows, gradient[: len(rows)])
@@ -137,8 +138,7 @@ def fit(head: Head, sample: Sample, masks: np.ndarray) -> tuple[Head, Curves]:
             break
         found += size * move
         if head.shared is not None:
-            with np.errstate(all="ignore"):
-                fitted_head = fitted_head.improved(raw.T, train.target, weight)
+            fitted_head = train.improved(fitted_head, raw.T, weight)
         if step and gained * train.total < n_folds:
             break
 

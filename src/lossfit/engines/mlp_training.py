@@ -16,7 +16,7 @@ from lossfit.engines.mlp_inputs import Encoding
 from lossfit.engines.mlp_optimiser import Optimiser
 from lossfit.engines.mlp_options import Options
 from lossfit.heads import Head
-from lossfit.heads.rows import CHUNK, Rows
+from lossfit.heads.rows import CHUNK
 from lossfit.torch import HeadLayer
 
 FEWEST_STEPS, MOST_STEPS = 8, 256  # in a round, which is otherwise one pass over the rows
@@ -73,6 +73,7 @@ class Data:
         self.numbers = torch.cat([self.tensor(encoding.numbers(part)) for part in parts])
         self.codes = torch.cat([self.tensor(encoding.codes(part)) for part in parts])
         self.y, self.weight = self.tensor(sample.y), self.tensor(sample.weight.astype(np.float32))
+        self.context = {name: self.tensor(values) for name, values in sample.context.items()}
         self._placed = Encoding(*map(self.tensor, encoding))
 
     def tensor(self, array: np.ndarray) -> Tensor:
@@ -126,7 +127,7 @@ class Training:
     ) -> tuple[State, np.ndarray]:
         """The state in which the held-out rows did best, and their raw outputs in it."""
         sample, rows, head = self.data.sample, folds.held_out_rows, self.start.head
-        held_out = Rows(head, sample.y[rows], sample.weight[rows])
+        held_out = sample.observed(rows).rows(head)
         best, best_raw = self.start, np.zeros((len(rows), head.n_outputs), np.float32)
         # The constant is judged last: first steps that overshoot can take many rounds to mend.
         constant, least, idle = held_out.loss(head, best_raw), math.inf, 0
@@ -159,11 +160,14 @@ class Training:
     def _step(self, rows: Tensor) -> None:
         raw = network.outputs(self.weights, self.data.inputs(self.weights, rows), TORCH)
         raw.register_hook(_tamed)
-        y, weight = (
-            x[rows][:, None].expand(raw.shape[:3]) for x in (self.data.y, self.data.weight)
-        )
+
+        def batch(values: Tensor) -> Tensor:
+            return values[rows][:, None].expand(raw.shape[:3])
+
+        context = {name: batch(x) for name, x in self.start.head.own(self.data.context).items()}
         # Over the batch's own total weight, a heavy row would count for less than it should.
-        loss = self.layer.loss(raw, y, weight / rows.shape[1], reduction="sum")
+        weight = batch(self.data.weight) / rows.shape[1]
+        loss = self.layer.loss(raw, batch(self.data.y), weight, "sum", context=context or None)
         found = torch.autograd.grad(loss, list(self.weights.values()))
         gradients = dict(zip(self.weights, found, strict=True))
         if "shared" in gradients:
@@ -191,9 +195,7 @@ def gains(data: Data, state: State, raw: np.ndarray, rows: np.ndarray, seed: int
     """
     sample, rng = data.sample, np.random.default_rng(seed)
     rows = rng.permutation(rows)[:IMPORTANCE_ROWS]
-    curvature = Rows(state.head, sample.y[rows], sample.weight[rows]).derivatives(
-        state.head, raw[rows]
-    )[1]
+    curvature = sample.observed(rows).rows(state.head).derivatives(state.head, raw[rows])[1]
     probe = np.zeros(raw.shape, np.float32)
     probe[rows] = np.sqrt(curvature) * rng.choice([-1, 1], curvature.shape)
     probes, size = data.tensor(probe), network.Size.of(state.weights)
@@ -214,7 +216,7 @@ def gains(data: Data, state: State, raw: np.ndarray, rows: np.ndarray, seed: int
 def _paces(data: Data, head: Head, rows: np.ndarray) -> dict[str, Tensor | float]:
     """Multiples of the learning rate, for the weights that do not take it as it is."""
     few = rows[:: -(-len(rows) // CHUNK)]
-    labels = Rows(head, data.sample.y[few], np.ones(len(few)))
+    labels = data.sample.observed(few)._replace(weight=np.ones(len(few))).rows(head)
     gradient, curvature = labels.derivatives(head, np.zeros((len(few), head.n_outputs)))
     # A full step would overshoot an output that the labels pin down, as large counts do their
     # logarithm. Its room is the longer of a row's Newton step and the width of the loss's well.

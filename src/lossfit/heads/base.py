@@ -10,7 +10,9 @@ import numpy as np
 from lossfit import backend
 from lossfit.backend import Array
 from lossfit.distributions import Distribution, Terms
-from lossfit.heads import labels, registry
+from lossfit.heads import censoring, labels, registry, survival
+from lossfit.heads import context as contexts
+from lossfit.heads.context import CENSORED, Context
 from lossfit.heads.numerical import numerical_terms
 
 Constants = dict[str, Any]
@@ -33,6 +35,8 @@ class Head:
     # The length of the circle that labels lie on. Not annotated, which would make it an option.
     period = cast("float | None", None)
     order = cast("Sequence[Any] | None", None)  # the categories that labels name, lowest first
+    reads = cast("str | None", None)  # the entry of the rows' context that its formulas can use
+    context = cast("Context", {})  # that of the rows at hand; only passing copies carry any
 
     # All that `fitted` learns, as arrays; empty in an unfitted head.
     constants: Mapping[str, Array] = field(default_factory=dict, kw_only=True)
@@ -65,42 +69,63 @@ class Head:
         return type(self).terms is not Head.terms
 
     @property
+    def takes_censoring(self) -> bool:
+        return self.has_distribution and self.period is None
+
+    @property
+    def needs_context(self) -> bool:
+        return False
+
+    @property
     def shared(self) -> Array | None:
         """The parameters that all rows share, if there are any."""
         return self.constants.get("shared")
 
-    def fitted(self, y: Any, sample_weight: Any = None, context: Any = None) -> Self:
+    def fitted(
+        self, y: Any, sample_weight: Any = None, context: Any = None, censored: Any = None
+    ) -> Self:
         """A new head whose all-zero raw outputs give the best constant fit to these labels."""
-        self._refuse(context)
-        if (reader := self.for_labels(y)) is not self:
-            return reader.fitted(y, sample_weight)
-        return self.fitted_to_numbers(self.as_numbers(y), sample_weight)
+        reader = self.for_labels(y)
+        given = contexts.entries(reader, context, censored)
+        return reader.fitted_to_numbers(reader.as_numbers(y), sample_weight, given)
 
-    def fitted_to_numbers(self, y: np.ndarray, sample_weight: Any) -> Self:
+    def fitted_to_numbers(
+        self, y: np.ndarray, sample_weight: Any, context: Context | None = None
+    ) -> Self:
         if y.ndim != 1:  # labels of a network may have any shape
             y, sample_weight = y.ravel(), None if sample_weight is None else np.ravel(sample_weight)
         if not y.size:
             raise ValueError("There are no labels to fit.")
         weight = labels.as_weights(sample_weight, len(y))
-        self.check_numbers(y, weight > 0)
-        if not weight.all():
-            y, weight = y[weight > 0], weight[weight > 0]
-        learned = {"fitted": 1.0, **self.fit_constants(y, weight)}
-        return self.with_constants({name: _frozen(value) for name, value in learned.items()})
+        kept = weight > 0
+        context = {n: contexts.as_column(n, x, kept) for n, x in self.own(context).items()}
+        self.check_rows(y, context, kept)
+        if not kept.all():
+            y, weight, context = y[kept], weight[kept], contexts.taken(context, kept)
+        head = self.with_constants({}).carrying(context)
+        contexts.require_complete(head)
+        learned = {"fitted": 1.0, **head._constants_of(y, weight)}
+        head = head.with_constants({name: _frozen(value) for name, value in learned.items()})
+        return head.recentred(y, weight).carrying({}) if context else head
 
     def check(self, y: Any) -> None:
         """Raise a ValueError if a label is outside this head's support."""
         self.check_numbers(self.as_numbers(y))
 
-    def loss(self, raw: Array, y: Array, shared: Array = None, context: Any = None) -> Array:
-        """One loss for each label. `raw` is (..., n_outputs) and `y` is (...)."""
-        head, raw = self.bound(raw, shared, context)
-        return head.terms(raw, head.encode(head.beside(y, raw), raw)).loss()
+    def loss(
+        self, raw: Array, y: Array, shared: Array = None, context: Any = None, censored: Any = None
+    ) -> Array:
+        """One loss for each label. `raw` is (..., n_outputs) and `y` is (...). Where `censored`
+        is true, the label is a lower bound."""
+        head, raw = self.given(context, censored).bound(raw, shared)
+        return head.observed(raw, head.beside(y, raw)).loss()
 
-    def gradient(self, raw: Array, y: Array, shared: Array = None, context: Any = None) -> Array:
+    def gradient(
+        self, raw: Array, y: Array, shared: Array = None, context: Any = None, censored: Any = None
+    ) -> Array:
         """The loss's gradient in `raw`."""
-        head, raw = self.bound(raw, shared, context)
-        return head.terms(raw, head.encode(head.beside(y, raw), raw)).gradient()
+        head, raw = self.given(context, censored).bound(raw, shared)
+        return head.observed(raw, head.beside(y, raw)).gradient()
 
     def predict(self, raw: Array, shared: Array = None, context: Any = None) -> Array:
         """The distribution's mean, or a point head's estimate, in the labels' units."""
@@ -180,6 +205,17 @@ class Head:
         """A head whose shared parameters fit these raw outputs better."""
         return self
 
+    def log_at_least(self, raw: Array, y: Array) -> Array:
+        return self.make_distribution(raw)._log_at_least(backend.like(y, raw))
+
+    def recentred(self, y: np.ndarray, weight: np.ndarray) -> Self:
+        """This newly fitted head, centred for the context that it carries."""
+        return self
+
+    def check_context(self, values: np.ndarray) -> None:
+        """Raise a ValueError if the entry that this head reads holds a bad value."""
+        contexts.check(str(self.reads), values)
+
     def for_labels(self, y: Any) -> Self:
         """This head, with any option that the type of `y` settles."""
         return self
@@ -198,8 +234,8 @@ class Head:
     def bound(
         self, raw: Array, shared: Array = None, context: Any = None, precise: bool = False
     ) -> tuple[Self, Array]:
-        """The head with `shared` in place, and `raw` checked and in at least single precision."""
-        self._refuse(context)
+        """The head with `shared` and `context` in place, and `raw` checked and in at least single
+        precision."""
         raw = backend.of(raw).floating(raw)
         if precise and backend.is_numpy(raw):
             raw = backend.to_numpy(raw)
@@ -208,21 +244,54 @@ class Head:
                 f"{self.name} takes raw outputs of shape (..., {self.n_outputs}), "
                 f"but got {tuple(raw.shape)}."
             )
-        return (self if shared is None else self._sharing(shared)), raw
+        head = self.given(context)
+        contexts.require_complete(head)
+        if head.context:
+            head = head.carrying({n: contexts.beside(n, x, raw) for n, x in head.context.items()})
+            if precise and backend.is_numpy(raw) and head.reads in head.context:
+                head.check_context(head.context[str(head.reads)])
+        return (head if shared is None else head._sharing(shared)), raw
+
+    def given(self, context: Any, censored: Any = None) -> Self:
+        """The head, carrying this context too. What it cannot honour is refused."""
+        if context is None and censored is None:
+            return self
+        return self.carrying({**self.context, **contexts.entries(self, context, censored)})
+
+    def carrying(self, context: Context) -> Self:
+        changed = self.with_constants(self.constants)
+        changed.__dict__["context"] = context
+        return changed
+
+    def own(self, context: Context | None) -> Context:
+        """The entries for this head, of a context that several heads share."""
+        return {name: x for name, x in (context or {}).items() if name in (self.reads, CENSORED)}
+
+    def observed(self, raw: Array, y: Array, target: Target | None = None) -> Terms:
+        """`terms` for labels as they were observed: some may be lower bounds."""
+        if CENSORED not in self.context:
+            return self.terms(raw, target or self.encode(y, raw))
+        if target is None:  # a bound may lie outside the support
+            finished = backend.of(y).where(self.context[CENSORED] != 0, labels.STAND_IN, y)
+            target = self.encode(finished, raw)
+        return censoring.censored_terms(self, raw, y, self.terms(raw, target))
 
     def beside(self, y: Array, raw: Array) -> Array:
         """One label for each row of `raw`, in its library, with the labels' own precision."""
         if backend.is_numpy(y) and np.asarray(y).dtype.kind not in "biuf":
             y = self.as_numbers(y)
-        y, rows = backend.of(raw).beside(y, raw), tuple(raw.shape[:-1])
-        if _same_shape(tuple(y.shape), rows):
-            return y
-        if not _same_shape(tuple(y.shape), (*rows, 1)):
-            raise ValueError(f"Expected labels of shape {rows}, but got {tuple(y.shape)}.")
-        return y[..., 0]
+        return labels.one_for_each_row(backend.of(raw).beside(y, raw), raw.shape[:-1], "labels")
 
     def accepts(self, y: np.ndarray) -> bool:
         return bool(self.support.contains(y).all())
+
+    def check_rows(self, y: np.ndarray, context: Context, counted: np.ndarray) -> None:
+        """Check labels and their context. Any head takes a lower bound of zero."""
+        if self.reads in context:
+            self.check_context(context[str(self.reads)][counted])
+        if CENSORED in context:
+            counted = counted & ((y != 0) | (context[CENSORED] == 0))
+        self.check_numbers(y, counted)
 
     def check_numbers(self, y: np.ndarray, counted: np.ndarray | bool = True) -> None:
         missing = ~np.isfinite(y) & counted
@@ -256,9 +325,12 @@ class Head:
             raise ValueError(f"shared must have shape {tuple(self.shared.shape)}.")
         return self.with_constants({**self.constants, "shared": values})
 
-    def _refuse(self, context: Any) -> None:
-        if context is not None:
-            raise ValueError(f"{self.name} takes no context.")
+    def _constants_of(self, y: np.ndarray, weight: np.ndarray) -> Constants:
+        if not np.any(self.context.get(CENSORED, False)):
+            return self.fit_constants(y, weight)
+        rows, filled, weight = survival.completed(y, weight, self.context[CENSORED])
+        filled = np.where(self.support.contains(filled) & (self.order is None), filled, y[rows])
+        return self.carrying(contexts.taken(self.context, rows)).fit_constants(filled, weight)
 
 
 def require_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
@@ -271,14 +343,6 @@ def require_range(name: str, value: Any, low: float, high: float, whole: bool = 
     if not isinstance(value, kinds) or not low <= value <= high:
         kind = "a whole number" if whole else "a number"
         raise ValueError(f"{name} must be {kind} from {low:g} to {high:g}; got {value!r}.")
-
-
-def _same_shape(first: tuple[int | None, ...], second: tuple[int | None, ...]) -> bool:
-    """A length that a TensorFlow graph does not know yet is None, and matches any."""
-    return first == second or (
-        len(first) == len(second)
-        and all(a is None or b is None or a == b for a, b in zip(first, second, strict=True))
-    )
 
 
 def _constructed(head: type[Head], fields: dict[str, Any]) -> Head:

@@ -10,6 +10,7 @@ from lossfit import distributions
 from lossfit.backend import Array, weighted
 from lossfit.distributions import Distribution
 from lossfit.heads import labels
+from lossfit.heads.context import EXPOSURE
 from lossfit.heads.likelihood import recentred
 from lossfit.heads.linked import EXP, Link, Output, Parametric, log_mean
 from lossfit.heads.registry import register
@@ -17,6 +18,7 @@ from lossfit.heads.registry import register
 
 class Count(Parametric):
     support = labels.COUNT
+    reads = EXPOSURE
     links: ClassVar[Sequence[Link]] = (EXP,)
 
     def fit_outputs(self, z: np.ndarray, weight: np.ndarray) -> list[Output]:

@@ -9,8 +9,9 @@ from lossfit import backend
 from lossfit.backend import Array
 from lossfit.distributions import Hurdle
 from lossfit.heads import labels
+from lossfit.heads.context import EXPOSURE
 from lossfit.heads.gamma import Gamma
-from lossfit.heads.linked import IDENTITY, Link, Output, Parametric
+from lossfit.heads.linked import IDENTITY, Link, Output, Parametric, Pullback
 from lossfit.heads.lognormal import LogNormal
 from lossfit.heads.registry import register
 
@@ -28,7 +29,8 @@ class ZeroInflated(Parametric):
 
     support = labels.NON_NEGATIVE
     invariances: ClassVar = ("scale",)
-    n_placing = 2
+    reads = EXPOSURE
+    n_placing, exposed_output = 2, 1
     amount: ClassVar[Parametric]
 
     @property
@@ -37,6 +39,21 @@ class ZeroInflated(Parametric):
 
     def standard(self, *parameters: Array) -> Hurdle:
         return Hurdle(self.amount.standard(*parameters[1:]), logit=parameters[0], check=False)
+
+    def exposed(self, inputs: list[Array], exposure: Array) -> tuple[list[Array], Pullback]:
+        """Events arrive at a steady rate, so the chance of none is a power of the exposure. The
+        amount takes up the rest of the mean's growth."""
+        xp, (logit, amount, *shape) = backend.of(exposure), inputs
+        events = exposure * xp.softplus(xp.clip(logit, -2 * CERTAIN))
+        usual, chance = xp.sigmoid(xp.clip(logit, -2 * CERTAIN)), xp.one_minus_exp(events)
+        growth = exposure * usual / chance  # of the amount; also the new logit's slope in the old
+
+        def unexposed(derivatives: list[Array], order: int) -> list[Array]:
+            across = 1 - usual - (1 - chance) * growth
+            first = growth**order * derivatives[0] + across**order * derivatives[1]
+            return [first, *derivatives[1:]]
+
+        return [events + xp.log(chance), amount + xp.log(growth), *shape], unexposed
 
     def fit_units(self, y: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
         return self.amount.fit_units(y, weight)

@@ -8,6 +8,7 @@ import numpy as np
 from lossfit import backend
 
 LARGEST_LABEL = 1e100  # squares and cubes of labels must stay finite
+STAND_IN = 1.0  # a label in every head's support
 
 
 class Support(NamedTuple):
@@ -58,6 +59,24 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
             f"{name} must hold numbers, but holds text such as {text!r}.{advice * (name == 'y')}"
         )
     return np.array(cells, dtype=np.float64).reshape(array.shape)
+
+
+def one_for_each_row(values: Any, rows: Sequence[int | None], name: str) -> Any:
+    """`values` of any array library, in the shape of the rows. Nothing is broadcast."""
+    shape, rows = tuple(values.shape), tuple(rows)
+    if _same_shape(shape, rows):
+        return values
+    if not _same_shape(shape, (*rows, 1)):
+        raise ValueError(f"Expected {name} of shape {rows}, but got {shape}.")
+    return values[..., 0]
+
+
+def _same_shape(first: tuple[int | None, ...], second: tuple[int | None, ...]) -> bool:
+    """A length that a TensorFlow graph does not know yet is None, and matches any."""
+    return first == second or (
+        len(first) == len(second)
+        and all(a is None or b is None or a == b for a, b in zip(first, second, strict=True))
+    )
 
 
 def is_gap(cell: Any) -> bool:

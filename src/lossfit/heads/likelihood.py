@@ -1,7 +1,7 @@
 """Maximum likelihood with bounded work, for families whose best constant has no closed form."""
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 from lossfit.backend import weighted
 from lossfit.heads.linked import Linked, Output
@@ -24,21 +24,6 @@ def summary(z: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def recentred(head: Linked, start: list[Output], z: np.ndarray, weight: np.ndarray) -> list[Output]:
     """`start`, with each centre moved within its bounds to where the head's loss is least."""
-    points, share = summary(z, weight)
-    centre, unit, low, high = table = np.array(start).T
-    trial = head.with_constants({"outputs": table})
-
-    def loss_and_gradient(constant: np.ndarray) -> tuple[float, np.ndarray]:
-        terms = trial.terms(np.tile(constant, (len(points), 1)), (points,))
-        return share @ terms.loss(), share @ terms.gradient()
-
-    best = optimize.minimize(
-        loss_and_gradient,
-        np.zeros(len(start)),
-        jac=True,
-        method="L-BFGS-B",
-        bounds=optimize.Bounds((low - centre) / unit, (high - centre) / unit),
-        options={"maxfun": 100, "ftol": 1e-14, "gtol": 1e-8},
-    )
-    moved = zip(start, centre + unit * best.x, strict=True)
-    return [output._replace(centre=x) for output, x in moved]
+    trial = head.with_constants({"outputs": np.array(start).T, "shift": 0.0, "scale": 1.0})
+    centres = trial.best_centres(*summary(z, weight), tolerance=1e-14)
+    return [output._replace(centre=x) for output, x in zip(start, centres, strict=True)]

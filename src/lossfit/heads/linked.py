@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from scipy import optimize
 
 from lossfit import backend
 from lossfit.backend import Array, weighted
 from lossfit.distributions import Distribution, Terms
 from lossfit.heads import labels
 from lossfit.heads.base import Constants, Head, Target
+from lossfit.heads.context import CENSORED, EXPOSURE, taken
 
 
 class Output(NamedTuple):
@@ -40,6 +42,10 @@ SIGMOID = Link(
 
 NARROWEST = 1e-4  # how far a scale may shrink, beside the labels' spread
 LOWEST_LOG_MEAN = -28.0  # curvatures divide by the square of a mean, in single precision
+CENTRING_ROWS = {True: 20_000, False: 500_000}  # by whether any are censored, which costs more
+
+# Takes derivatives in the links' inputs after exposure, and their order, to those before it.
+Pullback = Callable[[list[Array], int], list[Array]]
 
 
 def levelled(x: Array, low: Array, high: Array) -> tuple[Array, Array | None]:
@@ -83,6 +89,8 @@ class Linked(Head):
     """Standardises labels as its invariances allow, and centres and bounds each raw output."""
 
     links: ClassVar[Sequence[Link]] = (IDENTITY,)
+    # In a head that reads the exposure, the output that is the log of a factor on the mean.
+    exposed_output: ClassVar[int] = 0
 
     def fit_outputs(self, z: np.ndarray, weight: np.ndarray) -> list[Output]:
         """Each output, centred on the best constant for the standardised labels `z`."""
@@ -104,6 +112,18 @@ class Linked(Head):
         """Standardised labels, less any extremes that single precision could not bear."""
         return z
 
+    def exposed(self, inputs: list[Array], exposure: Array) -> tuple[list[Array], Pullback | None]:
+        """The links' inputs at this multiple of the usual exposure. The mean is in proportion."""
+        moved = list(inputs)
+        moved[self.exposed_output] = inputs[self.exposed_output] + backend.of(exposure).log(
+            exposure
+        )
+        return moved, None
+
+    @property
+    def needs_context(self) -> bool:
+        return EXPOSURE in self.constants
+
     @property
     def output_links(self) -> Sequence[Link]:
         return self.links
@@ -114,8 +134,41 @@ class Linked(Head):
 
     def fit_constants(self, y: np.ndarray, weight: np.ndarray) -> Constants:
         shift, scale = self.fit_units(y, weight)
-        outputs = self.fit_outputs(self.tamed((y - shift) / scale), weight)
-        return {"shift": shift, "scale": scale, "outputs": np.array(outputs).T}
+        z = self.tamed((y - shift) / scale)
+        outputs = np.array(self.fit_outputs(z, weight), dtype=float)
+        constants = {"shift": shift, "scale": scale, "outputs": outputs.T}
+        if EXPOSURE in self.context:
+            constants[EXPOSURE] = usual = weighted.mean(self.context[EXPOSURE], weight)
+            exposure = self.context[EXPOSURE] / usual
+            # The bounds were those of the labels, and must now hold their rates.
+            reach = (z / exposure).max() / z.max() if z.any() else 1
+            outputs[self.exposed_output, 2:] += np.log([1 / exposure.max(), max(reach, 1)])
+        return constants
+
+    def recentred(self, y: np.ndarray, weight: np.ndarray) -> Self:
+        few = slice(None, None, -(-len(y) // CENTRING_ROWS[CENSORED in self.context]))
+        share = weight[few] / weight[few].sum()
+        table = self.constants["outputs"].copy()
+        table[0] = self.carrying(taken(self.context, few)).best_centres(y[few], share, 1e-11)
+        return self.with_constants({**self.constants, "outputs": table})
+
+    def best_centres(self, y: np.ndarray, share: np.ndarray, tolerance: float) -> np.ndarray:
+        """Each output's centre, moved within its bounds to where the loss is least."""
+        centre, unit, low, high = self.constants["outputs"]
+
+        def loss_and_gradient(constant: np.ndarray) -> tuple[float, np.ndarray]:
+            terms = self.observed(np.tile(constant, (len(y), 1)), y)
+            return share @ terms.loss(), share @ terms.gradient()
+
+        best = optimize.minimize(
+            loss_and_gradient,
+            np.zeros(len(centre)),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=optimize.Bounds((low - centre) / unit, (high - centre) / unit),
+            options={"maxfun": 100, "ftol": tolerance, "gtol": 1e-8},
+        )
+        return centre + unit * best.x
 
     def encode(self, y: Array, raw: Array) -> Target:
         if self.is_fitted:  # in the labels' own precision, which may exceed that of `raw`
@@ -137,20 +190,28 @@ class Linked(Head):
 
     def terms(self, raw: Array, target: Target) -> Terms:
         xp = backend.of(raw)
-        parameters, slopes = self._linked(raw)
+        parameters, in_raw = self._linked(raw)
         inner = self.parameter_terms(target[0], *parameters)
         return Terms(
             loss=inner.loss,
-            gradient=lambda: xp.stack(
-                [g * s for g, s in zip(inner.gradient(), slopes(), strict=True)]
-            ),
-            curvature=lambda: xp.stack(
-                [c * s * s for c, s in zip(inner.curvature(), slopes(), strict=True)]
-            ),
+            gradient=lambda: xp.stack(in_raw(inner.gradient(), 1)),
+            curvature=lambda: xp.stack(in_raw(inner.curvature(), 2)),
         )
 
-    def _linked(self, raw: Array) -> tuple[list[Array], Callable[[], list[Array]]]:
-        """The parameters, and a function for each one's slope in its raw output."""
+    def exposure(self, raw: Array) -> Array | None:
+        """The rows' exposure, as a multiple of the usual one."""
+        if EXPOSURE not in self.context:
+            return None
+        if self.is_fitted and EXPOSURE not in self.constants:
+            raise ValueError(
+                f"This {self.name} head was fitted with no exposure. Give it to `fitted` too, as "
+                "context={'exposure': ...}."
+            )
+        exposure = backend.like(self.context[EXPOSURE], raw)
+        return exposure / self.constant(EXPOSURE, raw) if self.is_fitted else exposure
+
+    def _linked(self, raw: Array) -> tuple[list[Array], Pullback]:
+        """The parameters, and a function that takes derivatives in them to those in `raw`."""
         xp, links = backend.of(raw), self.output_links
         if self.is_fitted:
             table = self.constant("outputs", raw)
@@ -158,18 +219,28 @@ class Linked(Head):
             table = xp.like([[link.unfitted[row] for link in links] for row in range(4)], raw)
         centre, unit, low, high = table[0], table[1], table[2], table[3]
         bounded, damping = levelled(centre + unit * xp.by_column(raw), low, high)
-        inputs = xp.columns(bounded)
+        inputs, unexposed = xp.columns(bounded), None
+        if (exposure := self.exposure(raw)) is not None:
+            inputs, unexposed = self.exposed(inputs, exposure)
         values = [link.value(xp, x) for link, x in zip(links, inputs, strict=True)]
-        known: list[Array] = []
+        slopes: list[list[Array]] = []
 
-        def slopes() -> list[Array]:
-            if not known:
-                outer = xp.columns(unit if damping is None else unit * damping)
-                for link, x, value, slope in zip(links, inputs, values, outer, strict=True):
-                    known.append(slope * link.slope(xp, x, value) if link.slope else slope)
-            return known
+        def in_raw(derivatives: list[Array], order: int) -> list[Array]:
+            if not slopes:
+                each = zip(links, inputs, values, strict=True)
+                slopes.append([link.slope and link.slope(xp, x, value) for link, x, value in each])
+                slopes.append(xp.columns(unit if damping is None else unit * damping))
+                if unexposed is None:  # one product serves both orders
+                    slopes[:] = [[None] * len(links), _chained(slopes[1], slopes[0], 1)]
+            found = _chained(derivatives, slopes[0], order)
+            return _chained(unexposed(found, order) if unexposed else found, slopes[1], order)
 
-        return values, slopes
+        return values, in_raw
+
+
+def _chained(derivatives: list[Array], slopes: list[Array | None], order: int) -> list[Array]:
+    pairs = zip(derivatives, slopes, strict=True)
+    return [d if s is None else d * s if order == 1 else d * s * s for d, s in pairs]
 
 
 class Parametric(Linked):
@@ -192,6 +263,9 @@ class Parametric(Linked):
     def parameter_terms(self, z: Array, *parameters: Array) -> Terms:
         return self.chained(self.standard(*parameters).terms(z), *parameters)
 
+    def log_at_least(self, raw: Array, y: Array) -> Array:
+        return self.standard(*self.parameters(raw))._log_at_least(self.encode(y, raw)[0])
+
     def make_distribution(self, raw: Array) -> Distribution:
         standard = self.standard(*self.parameters(raw))
         if not (self.is_fitted and self.invariances):
@@ -203,6 +277,7 @@ class Positive(Parametric):
     """A family of positive amounts."""
 
     support = labels.POSITIVE
+    reads = EXPOSURE
     invariances: ClassVar = ("scale",)
 
     def tamed(self, z: Array) -> Array:

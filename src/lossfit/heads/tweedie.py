@@ -9,6 +9,7 @@ from lossfit.backend import Array, weighted
 from lossfit.distributions import Terms
 from lossfit.heads import labels
 from lossfit.heads.base import require_range
+from lossfit.heads.context import EXPOSURE
 from lossfit.heads.linked import EXP, IDENTITY, Linked, Output, log_mean
 from lossfit.heads.registry import register
 
@@ -22,6 +23,7 @@ class Tweedie(Linked):
 
     name = "tweedie"
     support = labels.NON_NEGATIVE
+    reads = EXPOSURE
     invariances: ClassVar = ("scale",)
     links: ClassVar = (IDENTITY._replace(unfitted=EXP.unfitted),)
     power: float = 1.5
@@ -39,8 +41,12 @@ class Tweedie(Linked):
     def parameter_terms(self, z: Array, *parameters: Array) -> Terms:
         xp, fall, rise = backend.of(z), self.power - 1, 2 - self.power
         up, down = z * xp.exp(-fall * parameters[0]), xp.exp(rise * parameters[0])
+        least = z**rise
+        if (exposure := self.exposure(z)) is not None:
+            # A sum over a longer time has more claims, not larger ones, and so is more precise.
+            up, down, least = (exposure**fall * part for part in (up, down, least))
         return Terms(
-            loss=lambda: up / fall + down / rise - z**rise / (fall * rise),
+            loss=lambda: up / fall + down / rise - least / (fall * rise),
             gradient=lambda: [down - up],
             # Unlike Fisher's, the exact curvature bounds the step that one large label can cause.
             curvature=lambda: [fall * up + rise * down],

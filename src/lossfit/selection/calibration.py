@@ -9,7 +9,8 @@ from lossfit.distributions import Mixture
 from lossfit.engines.base import Finished, Sample
 from lossfit.engines.boosting import OFFSET_PRIOR
 from lossfit.heads import Head
-from lossfit.heads.rows import Rows
+from lossfit.heads.context import CENSORED, taken
+from lossfit.heads.rows import Observed, Rows
 
 FURTHEST = 2.0  # that a total may move a raw output
 SLOPE_ROWS = 500
@@ -26,12 +27,12 @@ class Trial(NamedTuple):
     offset: np.ndarray
 
 
-def held_out_offset(head: Head, raw: np.ndarray, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+def held_out_offset(head: Head, raw: np.ndarray, held_out: Observed) -> np.ndarray:
     """The offset that minimises the held-out loss, less what chance would account for."""
     offset = np.zeros(head.n_outputs)
-    if not (len(y) and head.has_distribution):
+    if not (len(raw) and head.has_distribution):
         return offset
-    rows = Rows(head, y, weight)
+    rows = held_out.rows(head)
 
     def cost(trial: np.ndarray) -> float:
         return rows.total * rows.loss(head, raw + trial) + OFFSET_PRIOR / 2 * trial @ trial
@@ -55,46 +56,51 @@ def held_out_offset(head: Head, raw: np.ndarray, y: np.ndarray, weight: np.ndarr
 
 
 def narrowed_offsets(
-    trials: list[Trial], shares: np.ndarray, y: np.ndarray, weight: np.ndarray
+    trials: list[Trial], shares: np.ndarray, held_out: Observed
 ) -> list[np.ndarray]:
     """Offsets for a blend. Calibrated members that disagree make too wide a blend (Gneiting and
     Ranjan, 2013), so all are narrowed alike until the labels' levels spread as uniform ones do."""
     offsets = [trial.offset for trial in trials]
     if len(trials) == 1:
         return offsets
-    few = slice(None, None, -(-len(y) // NARROWING_ROWS))
-    y, weight = y[few], weight[few] / weight[few].sum()
+    few = slice(None, None, -(-len(held_out.y) // NARROWING_ROWS))
+    some = held_out.take(few)
+    weight = some.weight / some.weight.sum()
 
     def shortfall(offsets: list[np.ndarray]) -> float:
-        parts = [t.head.distribution(t.raw[few] + o) for t, o in zip(trials, offsets, strict=True)]
-        blend = Mixture(parts, shares)
+        pairs = zip(trials, offsets, strict=True)
+        blend = Mixture([some.distribution(t.head, t.raw[few] + o) for t, o in pairs], shares)
+        y = some.completed(blend).y
         below, upto = blend.cdf(np.nextafter(y, -np.inf)), blend.cdf(y)
         return 1 / 12 - weight @ (((below + upto - 1) / 2) ** 2 + (upto - below) ** 2 / 12)
 
     error = math.sqrt(weight @ weight / 180)  # of the variance of uniform levels
     if not (start := shortfall(offsets)) > error:
         return offsets
-    steps = [_narrowing(trial) for trial in trials]
+    steps = [_narrowing(trial, held_out) for trial in trials]
     closed = start - shortfall([offset + step for offset, step in zip(offsets, steps, strict=True)])
     size = NARROWING * min((start - error**2 / start) / closed, 2.0) if closed > 0 else 0.0
     return [offset + size * step for offset, step in zip(offsets, steps, strict=True)]
 
 
-def _narrowing(trial: Trial) -> np.ndarray:
+def _narrowing(trial: Trial, held_out: Observed) -> np.ndarray:
     """A step in the shaping outputs that narrows any head by about a quarter: half of the step
     that it would take if every label lay at its median."""
-    head, raw = trial.head, trial.raw[:: -(-len(trial.raw) // SLOPE_ROWS)] + trial.offset
-    rows = Rows(head, head.distribution(raw).median(), np.ones(len(raw)))
+    few = slice(None, None, -(-len(trial.raw) // SLOPE_ROWS))
+    head, raw, some = trial.head, trial.raw[few] + trial.offset, held_out.take(few)
+    finished = {name: values for name, values in some.context.items() if name != CENSORED}
+    rows = Rows(head, some.distribution(head, raw).median(), np.ones(len(raw)), context=finished)
     gradient, curvature = rows.derivatives(head, raw)
     step = -gradient.sum(axis=0) / (curvature.sum(axis=0) + OFFSET_PRIOR)
     return np.clip(step / 2, -0.4, 0.4) * np.array(head.shaping)
 
 
-def estimates_mean(head: Head, y: np.ndarray, weight: np.ndarray) -> bool:
+def estimates_mean(head: Head, observed: Observed) -> bool:
     """Whether the predictions of this newly fitted head are meant to add up to the labels."""
-    if head.period is not None or head.order is not None:
+    y, weight, context = observed
+    if head.period is not None or head.order is not None or CENSORED in context:
         return False
-    if head.has_distribution:
+    if head.has_distribution or head.needs_context:
         return True
     gap = head.predict(np.zeros(head.n_outputs)) - np.average(y, weights=weight)
     return bool(abs(gap) <= 1e-9 * np.ptp(y))
@@ -109,14 +115,15 @@ def matching_total(
     Totals come from all the counted rows: a few whales would decide those of the held-out rows
     alone. A gap that one wild label makes is within sampling error, and moves nothing.
     """
-    head, raw, y = finished.head, finished.raw[counted], sample.y[counted]
-    share = sample.weight[counted] / sample.weight[counted].sum()
+    head, raw = finished.head, finished.raw[counted]
+    y, weight, context = sample.observed(counted)
+    share, context = weight / weight.sum(), head.own(context)
     wanted, unit = share @ y, np.ptp(y)
     if not unit:
         return offset, None
 
     def errors(trial: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
-        return (head.predict(raw[rows] + trial) - y[rows]) / unit
+        return (head.predict(raw[rows] + trial, context=taken(context, rows)) - y[rows]) / unit
 
     missed = errors(offset)
     gap = share @ missed
@@ -126,7 +133,8 @@ def matching_total(
 
     few = slice(None, None, -(-len(y) // SLOPE_ROWS))
     weight = share[few] / share[few].sum()
-    curvature = Rows(head, y[few], weight).derivatives(head, raw[few] + offset)[1]
+    some = Rows(head, y[few], weight, context=taken(context, few))
+    curvature = some.derivatives(head, raw[few] + offset)[1]
     precision = curvature.sum(axis=0, dtype=float) * len(y) + 1
     nudged = np.array([errors(offset + 1e-3 * nudge, few) for nudge in np.eye(len(offset))])
     slope = (nudged - missed[few]) @ weight / 1e-3

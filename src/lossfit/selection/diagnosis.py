@@ -1,5 +1,6 @@
 """The shape of a target, and the heads that suit it."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,11 +9,15 @@ from scipy import ndimage
 
 from lossfit import heads
 from lossfit.backend import weighted
-from lossfit.heads import Head
+from lossfit.heads import Head, survival
+from lossfit.heads.binned import BinnedHead
+from lossfit.heads.context import CENSORED, EXPOSURE
+from lossfit.heads.rows import Observed
 
 FEW_LEVELS = 12
 ROWS_FOR_A_FREE_SHAPE = 3000  # fewer cannot pin down a shape that bends row by row
 ROWS_FOR_A_FINE_SHAPE = 20_000
+MOST_UNSEEN = 0.02  # the share of censored labels beyond all finished ones that buckets can bear
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,46 @@ class Shape:
             log_lean=_lean(np.log(tails)) if is_non_negative else 1.0,
             peaks=_peaks(values[rest], mass[rest], tails, len(y)),
         )
+
+
+def racing(observed: Observed, metric: str) -> list[Head]:
+    """The heads that `auto` tries."""
+    y, weight, context = observed
+    if CENSORED in context:
+        _, y, weight = survival.completed(y, weight, context[CENSORED])
+    shape = Shape.of(y, weight)
+    if EXPOSURE in context:
+        heads.ZIGamma().check_numbers(observed.y)
+        return _extrapolating(shape, y.min() > 0)
+    if _unseen_share(observed) > MOST_UNSEEN and shape.levels > FEW_LEVELS:
+        if shape.is_share:
+            return [heads.Beta()]
+        amounts = _extrapolating(shape, y.min() > 0) if shape.is_non_negative else []
+        return amounts if shape.is_amount else [heads.Normal(), heads.StudentT(), *amounts]
+    return candidates(shape, metric)
+
+
+def warn_of_unseen_tail(chosen: list[Head], observed: Observed) -> None:
+    binned = [head.name for head in chosen if isinstance(head, BinnedHead)]
+    if binned and (share := _unseen_share(observed)) > MOST_UNSEEN:
+        warnings.warn(
+            f"About {share:.0%} of the true labels lie beyond every finished one. The {binned[0]} "
+            "head can only guess how far, so its means and high quantiles are guesses too. A "
+            "family such as lognormal or zi_gamma carries its own shape into that tail.",
+            stacklevel=5,
+        )
+
+
+def _unseen_share(observed: Observed) -> float:
+    y, weight, context = observed
+    return survival.unseen_share(y, weight, context[CENSORED] != 0) if CENSORED in context else 0
+
+
+def _extrapolating(shape: Shape, is_positive: bool) -> list[Head]:
+    """Families of non-negative labels, which reach where no label lies and grow with exposure."""
+    if shape.is_count:
+        return [heads.NegativeBinomial()]
+    return [heads.Gamma(), heads.LogNormal()] if is_positive else [heads.ZIGamma(), heads.ZILN()]
 
 
 def candidates(shape: Shape, metric: str) -> list[Head]:

@@ -5,10 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from lossfit import heads
+from lossfit import heads, sources
 from lossfit.engines.base import Folds, Sample
 from lossfit.features import Features, Table
 from lossfit.heads import Head, labels
+from lossfit.heads.context import EXPOSURE, require_honoured, taken
+from lossfit.heads.rows import Observed
 from lossfit.selection import splits
 
 
@@ -20,6 +22,7 @@ class Problem:
     own_rows: int
     time: np.ndarray | None
     groups: np.ndarray | None
+    context_columns: sources.Columns
 
     @classmethod
     def of(
@@ -31,33 +34,35 @@ class Problem:
         eval_set: Any,
         time: Any,
         groups: Any,
+        context: dict[str, Any] | None = None,
     ) -> Self:
+        """`context` gives each entry as an array, or as the name of a column of X."""
         if given is None and labels.declared_order(y) is not None:
             given = [heads.Ordinal()]
         readers = [head.for_labels(y) for head in given or [heads.Ordinal()]]
-        table, numbers, weight, kept = _weighted_rows(readers, X, y, sample_weight)
-        features = Features.fit(table)
-        parts = [(features.transform(table), numbers, weight)]
+        context = _with_own_columns(readers if given else [], context or {})
+        columns = sources.columns_of(context)
+        table, observed, kept = weighted_rows(readers, X, y, sample_weight, context)
+        features = Features.fit(sources.features_of(table, columns))
+        sample = Sample(features.transform(table), features.levels, *observed)
         if eval_set is not None:
             if time is not None or groups is not None:
                 raise ValueError(
                     "eval_set is the validation split: give no time or groups with it."
                 )
             try:
-                table, numbers, weight, _ = _weighted_rows(readers, *_unpacked(eval_set))
-                parts.append((features.transform(table), numbers, weight))
+                table, observed, _ = weighted_rows(readers, *_unpacked(eval_set, columns), features)
+                sample = _joined(sample, features.transform(table), observed)
             except ValueError as error:
                 raise ValueError(f"In eval_set: {error}") from None
-        matrix, numbers, weight = (
-            map(np.concatenate, zip(*parts, strict=True)) if parts[1:] else parts[0]
-        )
         return cls(
             None if given is None else readers,
             features,
-            Sample(matrix, features.levels, numbers, weight),
+            sample,
             int(kept.sum()),
             splits.ranks(time, "time", kept, ordered=True),
             splits.ranks(groups, "groups", kept, ordered=False),
+            columns,
         )
 
     @property
@@ -76,9 +81,23 @@ class Problem:
         return splits.split(self.sample.y, count, rng, self.time, self.groups)
 
 
-def _weighted_rows(
-    readers: list[Head], X: Any, y: Any, sample_weight: Any = None
-) -> tuple[Table, np.ndarray, np.ndarray, np.ndarray]:
+def _with_own_columns(given: list[Head], context: dict[str, Any]) -> dict[str, Any]:
+    """The context, which all the heads must honour, and the columns that some of them name."""
+    for head in given:
+        for name in context:
+            require_honoured(head, name)
+    named = [head.reads for head in given if head.reads and head.reads != EXPOSURE]
+    return {**context, **{name: name for name in named}}
+
+
+def weighted_rows(
+    readers: list[Head],
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    context: dict[str, Any],
+    features: Features | None = None,
+) -> tuple[Table, Observed, np.ndarray]:
     """The rows of positive weight, and a mask of them. The others leave no trace."""
     table = Table(X)
     numbers = readers[0].as_numbers(labels.as_column(y, "y"))
@@ -88,17 +107,33 @@ def _weighted_rows(
         raise ValueError("Found 0 sample(s): there are no rows to fit.")
     weight = labels.as_weights(sample_weight, table.rows)
     kept = weight > 0
+    values = sources.read(table, context, kept, features)
     for head in readers:
-        head.check_numbers(numbers, kept)
+        head.check_rows(numbers, values, kept)
     if kept.all():
-        return table, numbers, weight, kept
-    return table.filter(kept), numbers[kept], weight[kept], kept
+        return table, Observed(numbers, weight, values), kept
+    return table.filter(kept), Observed(numbers[kept], weight[kept], taken(values, kept)), kept
 
 
-def _unpacked(eval_set: Any) -> tuple[Any, ...]:
+def _joined(sample: Sample, X: np.ndarray, more: Observed) -> Sample:
+    return Sample(
+        np.concatenate([sample.X, X]),
+        sample.levels,
+        np.append(sample.y, more.y),
+        np.append(sample.weight, more.weight),
+        {name: np.append(values, more.context[name]) for name, values in sample.context.items()},
+    )
+
+
+def _unpacked(eval_set: Any, columns: sources.Columns) -> tuple[Any, Any, Any, dict[str, Any]]:
     if isinstance(eval_set, list) and len(eval_set) == 1:  # as the boosters' estimators take it
         eval_set = eval_set[0]
-    is_pair = isinstance(eval_set, list | tuple) and len(eval_set) in (2, 3)
-    if not is_pair or isinstance(eval_set[0], tuple):
+    is_whole = isinstance(eval_set, list | tuple) and len(eval_set) in (2, 3, 4)
+    if not is_whole or isinstance(eval_set[0], tuple):
         raise TypeError("eval_set must be one (X, y) or (X, y, sample_weight).")
-    return tuple(eval_set)
+    X, y, sample_weight, given = [*eval_set, None, None][:4]
+    context = {**columns, **(given or {})}
+    if context.keys() != columns.keys() or any(source is None for source in context.values()):
+        wanted = ", ".join(f"{name!r}: ..." for name, column in columns.items() if column is None)
+        raise ValueError(f"give its own context, as in (X, y, sample_weight, {{{wanted}}}).")
+    return X, y, sample_weight, context

@@ -6,17 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from lossfit import engines
+from lossfit import drift, engines
+from lossfit.distributions import Mixture
 from lossfit.engines.base import Engine, Fit, Folds, Progress
 from lossfit.heads import Head
 from lossfit.heads.base import require_choice
-from lossfit.model import Member, Model
+from lossfit.model import Baseline, Member, Model
 from lossfit.selection import blending, calibration, diagnosis, splits
 from lossfit.selection.problem import Problem
 
 FEWEST_ROWS = 10  # fewer cannot tell a pattern from chance, and get the best constant
 SMALL_TABLE, FOLDS = 1000, 5
 MOST_BLENDING_ROWS = 4000
+MOST_BASELINE_ROWS = 4000
 # The mean of the folds errs less than any one of them. As in the .632 bootstrap, its outputs on new
 # rows are taken to lie this far from the held-out outputs towards those on its own rows.
 FOLD_GAIN = 0.2
@@ -58,18 +60,22 @@ def train(problem: Problem, settings: Settings) -> Model:
         is_quick = problem.heads is not None and len(heads) == 1 and problem.time is None
         unseen = (problem.own & ~folds.train.any(axis=0)).any()
         rows = problem.own if unseen and not is_quick else None
-        members = _finish(entrants, weights[weights > 0], problem, folds, rows)
-    return Model(settings.engine, _with_true_totals(members))
+        members, baseline = _finish(entrants, weights[weights > 0], problem, folds, rows)
+    return Model(settings.engine, _with_true_totals(members), baseline)
 
 
 def _heads(problem: Problem, metric: str) -> list[Head]:
     require_choice("metric", metric, blending.METRICS)
-    y, weight = problem.sample.y[problem.own], problem.sample.weight[problem.own]
+    observed = problem.sample.observed(problem.own)
+    y = observed.y
     if metric == "deviance" and y.min() < 0:
         raise ValueError(f"metric='deviance' needs labels of zero or more, but one is {y.min()}.")
-    heads = problem.heads or diagnosis.candidates(diagnosis.Shape.of(y, weight), metric)
-    if problem.heads is None:  # an eval_set may hold labels of a kind that the others lack
-        heads = [head for head in heads if head.accepts(problem.sample.y)]
+    heads = problem.heads or diagnosis.racing(observed, metric)
+    if problem.has_eval_set and not problem.heads:  # it may hold labels that the others lack
+        others = problem.sample.observed(~problem.own)
+        heads = [head for head in heads if head.accepts(others.y)] or heads
+        heads[0].check_rows(others.y, others.context, others.weight > 0)
+    diagnosis.warn_of_unseen_tail(heads, observed)
     if len(heads) > blending.MOST_HEADS:
         raise ValueError(f"At most {blending.MOST_HEADS} heads can be blended; got {len(heads)}.")
     if len(heads) > 1:
@@ -83,15 +89,11 @@ def _heads(problem: Problem, metric: str) -> list[Head]:
 
 
 def _enter(head: Head, engine: Engine, problem: Problem, folds: Folds) -> _Entrant:
-    sample, own, held_out = problem.sample, problem.own, folds.held_out_rows
-    head = head.fitted_to_numbers(sample.y[own], sample.weight[own])
+    own, held_out = map(problem.sample.observed, (problem.own, folds.held_out_rows))
+    head = head.fitted_to_numbers(*own)
     fit = engine.fit(head, folds)
-    offset = calibration.held_out_offset(
-        fit.head, fit.held_out_raw, sample.y[held_out], sample.weight[held_out]
-    )
-    return _Entrant(
-        fit, offset, calibration.estimates_mean(head, sample.y[own], sample.weight[own])
-    )
+    offset = calibration.held_out_offset(fit.head, fit.held_out_raw, held_out)
+    return _Entrant(fit, offset, calibration.estimates_mean(head, own))
 
 
 def _weights(
@@ -102,8 +104,9 @@ def _weights(
     rows = folds.held_out_rows
     # The mean's scores are cheap, and noisy enough to need every row.
     few = slice(None, None, -(-len(rows) // MOST_BLENDING_ROWS) if settings.metric == "crps" else 1)
-    parts = [fit.head.distribution(fit.held_out_raw[few] + offset) for fit, offset, _ in entrants]
-    y, weight = problem.sample.y[rows[few]], problem.sample.weight[rows[few]]
+    some = problem.sample.observed(rows[few])
+    parts = [some.distribution(e.fit.head, e.fit.held_out_raw[few] + e.offset) for e in entrants]
+    y, weight, _ = some.completed(Mixture(parts))
     return blending.blend_weights(parts, y, weight, settings.metric, settings.seed)
 
 
@@ -113,18 +116,18 @@ def _finish(
     problem: Problem,
     folds: Folds,
     rows: np.ndarray | None,
-) -> list[tuple[Member, float | None]]:
+) -> tuple[list[tuple[Member, float | None]], Baseline]:
     """Each member, with its predicted over the actual total if the two could not be matched."""
     sample, held_out = problem.sample, folds.held_out_rows
-    y, weight = sample.y[held_out], sample.weight[held_out]
+    observed = sample.observed(held_out)
     finished, trials = [entrant.fit.finish(rows) for entrant in entrants], []
     for (fit, offset, _), final in zip(entrants, finished, strict=True):
         raw = fit.held_out_raw
         if len(folds.train) > 1:
             raw = raw + FOLD_GAIN * (final.raw[held_out] - raw)
-            offset = calibration.held_out_offset(fit.head, raw, y, weight)
+            offset = calibration.held_out_offset(fit.head, raw, observed)
         trials.append(calibration.Trial(fit.head, raw, offset))
-    offsets = calibration.narrowed_offsets(trials, weights, y, weight)
+    offsets = calibration.narrowed_offsets(trials, weights, observed)
     members = []
     for entrant, final, offset, share in zip(entrants, finished, offsets, weights, strict=True):
         if folds.by_time:  # it has now learned where the latest rows lie
@@ -133,7 +136,14 @@ def _finish(
         if entrant.estimates_mean:
             offset, ratio = calibration.matching_total(final, offset, sample, problem.own)
         members.append((Member(final.head, final.predictor, offset, float(share)), ratio))
-    return members
+    if not len(held_out):
+        return members, {}
+    few = slice(None, None, -(-len(held_out) // MOST_BASELINE_ROWS))
+    raws = [trial.raw[few] + offset for trial, offset in zip(trials, offsets, strict=True)]
+    forecast = drift.Forecast([trial.head for trial in trials], raws, weights.tolist())
+    adds_up = entrants[0].estimates_mean and any(ratio is None for _, ratio in members)
+    fitted_weight = sample.weight[problem.own]
+    return members, drift.baseline(forecast, observed.take(few), fitted_weight, adds_up)
 
 
 def _with_true_totals(finished: list[tuple[Member, float | None]]) -> tuple[Member, ...]:

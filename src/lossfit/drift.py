@@ -1,0 +1,160 @@
+"""Whether a model's buckets and calibration still fit new labels.
+
+Each check is the mean of one number for each row, less what the model predicts for that number.
+Its value on the rows held out in fitting is the baseline. A check has moved when it differs from
+the baseline by more than the chance in both samples explains, and by enough to matter.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from lossfit.distributions import Distribution, Mixture
+from lossfit.heads import Head
+from lossfit.heads.base import require_range
+from lossfit.heads.binned import BinnedHead
+from lossfit.heads.rows import Observed
+from lossfit.model import Baseline
+
+FORECAST_LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
+BUCKET_LEVELS = (0.01, 0.1, 0.5, 0.9, 0.99)
+FEWEST_ROWS = 30
+MEAN = "mean label"
+
+
+class Check(NamedTuple):
+    name: str
+    expected: float
+    found: float
+    p_value: float
+    moved: bool
+
+
+@dataclass(frozen=True)
+class Drift:
+    """On independent rows like those it was fitted on, `refit_due` is true at most at `rate`."""
+
+    checks: tuple[Check, ...]
+    rows: int
+    rate: float
+
+    @property
+    def refit_due(self) -> bool:
+        return any(check.moved for check in self.checks)
+
+    def __str__(self) -> str:
+        width = max(len(check.name) for check in self.checks)
+        lines = [f"{'':{width}}  {'expected':>10}  {'found':>10}"]
+        for name, expected, found, _, moved in self.checks:
+            form = ">10.4g" if name == MEAN else ">10.1%"
+            lines.append(f"{name:{width}}  {expected:{form}}  {found:{form}}{'  moved' * moved}")
+        verdict = "A refit is due" if self.refit_due else "No refit is due"
+        basis = f"{self.rows:,} rows, with at most a {100 * self.rate:g}% chance of a false alarm"
+        return "\n".join([*lines, f"{verdict}: judged on {basis}."])
+
+
+class Forecast(NamedTuple):
+    """A blend's outputs on some rows."""
+
+    heads: Sequence[Head]
+    raws: Sequence[np.ndarray]
+    shares: Sequence[float]
+
+
+class _Measure(NamedTuple):
+    name: str
+    actual: np.ndarray
+    predicted: np.ndarray | float
+    matters: float  # a smaller change is no reason to refit
+
+
+def baseline(
+    forecast: Forecast, held_out: Observed, fitted_weight: np.ndarray, adds_up: bool
+) -> Baseline:
+    """`adds_up` says that predictions were made to add up to the labels of all the fitted rows."""
+    found = {}
+    for measure in _measures(forecast, held_out):
+        gap, spread = _gap(measure, held_out.weight)
+        found[measure.name] = (gap, spread, _effective(held_out.weight))
+        if measure.name == MEAN and adds_up:
+            found[MEAN] = (0.0, math.hypot(gap, spread), _effective(fitted_weight))
+    return found
+
+
+def judge(forecast: Forecast, new: Observed, before: Baseline, rate: float) -> Drift:
+    require_range("rate", rate, 1e-9, 0.5)
+    if not before:
+        raise ValueError(
+            "This model has no baseline to measure drift from: it held out no rows, or its file "
+            "has format version 1. Fit it again."
+        )
+    if len(new.y) < FEWEST_ROWS:
+        raise ValueError(f"Judging drift takes {FEWEST_ROWS} labels or more; got {len(new.y)}.")
+    measures = [measure for measure in _measures(forecast, new) if measure.name in before]
+    checks = []
+    for measure in measures:
+        gap, spread = _gap(measure, new.weight)
+        old_gap, old_spread, old_rows = before[measure.name]
+        # A sample that missed the rare large values also understates their spread.
+        error = max(spread, old_spread) * math.sqrt(1 / _effective(new.weight) + 1 / old_rows)
+        change = gap - old_gap
+        p_value = float(2 * special.ndtr(-abs(change) / (error + 1e-300)))
+        found = float(np.average(measure.actual, weights=new.weight))
+        moved = p_value < rate / len(measures) and abs(change) > measure.matters
+        checks.append(Check(measure.name, found - change, found, p_value, bool(moved)))
+    return Drift(tuple(checks), len(new.y), rate)
+
+
+def _measures(forecast: Forecast, observed: Observed) -> Iterator[_Measure]:
+    first = forecast.heads[0]
+    if not first.has_distribution:
+        predicted = first.predict(forecast.raws[0], context=first.own(observed.context))
+        yield _mean(observed, predicted)
+        yield _Measure("labels above the prediction", 1.0 * (observed.y > predicted), 0.0, 0.03)
+        return
+    parts = list(map(observed.distribution, forecast.heads, forecast.raws))
+    blend = Mixture(parts, forecast.shares) if parts[1:] else parts[0]
+    observed = observed.completed(blend)
+    if first.period is None and first.order is None:
+        yield _mean(observed, blend.mean())
+        if (chance := blend.prob_zero()).any():
+            rarer = min(chance.mean(), 1 - chance.mean())
+            yield _Measure("zeros", 1.0 * (observed.y == 0), chance, min(0.03, rarer / 5))
+    yield from _levels("their forecast's", blend, observed.y, FORECAST_LEVELS, 0.06)
+    if head := next((head for head in forecast.heads if isinstance(head, BinnedHead)), None):
+        head = head if head.shared is None else head.with_shared(0 * head.shared)
+        as_fitted = observed.distribution(head, np.zeros((len(observed.y), head.n_outputs)))
+        yield from _levels("the buckets'", as_fitted, observed.y, BUCKET_LEVELS, 0.2)
+
+
+def _mean(observed: Observed, predicted: np.ndarray) -> _Measure:
+    matters = min(0.05 * np.abs(observed.y).mean(), 0.1 * observed.y.std())
+    rounding = 1e-4 * np.abs(predicted).mean() * (not matters)
+    return _Measure(MEAN, observed.y, predicted, matters + rounding)
+
+
+def _levels(
+    whose: str, distribution: Distribution, y: np.ndarray, levels: Sequence[float], size: float
+) -> Iterator[_Measure]:
+    """A label at an atom is shared among the levels that the atom spans."""
+    before, upto = distribution.cdf(np.nextafter(y, -np.inf)), distribution.cdf(y)
+    for level in levels:
+        below = np.clip((level - before) / np.maximum(upto - before, 1e-12), 0, 1)
+        side, share = ("below", below) if level <= 0.5 else ("above", 1 - below)
+        name, chance = f"labels {side} {whose} {level:.0%} point", min(level, 1 - level)
+        yield _Measure(name, share, chance, size * math.sqrt(level * (1 - level)))
+
+
+def _gap(measure: _Measure, weight: np.ndarray) -> tuple[float, float]:
+    """The mean of actual less predicted, and its spread as the weights make it count."""
+    errors = measure.actual - measure.predicted
+    gap = float(np.average(errors, weights=weight))
+    return gap, math.sqrt(np.average((errors - gap) ** 2, weights=weight**2))
+
+
+def _effective(weight: np.ndarray) -> float:
+    return float(weight.sum() ** 2 / (weight @ weight))
