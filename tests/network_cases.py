@@ -11,13 +11,19 @@ from numpy.testing import assert_allclose
 from lossfit import backend, heads
 
 ROWS = 48
-DEFAULTS = CASES[: len(heads.names())]
+# A head that cannot do without context is swept in `WITH_CONTEXT` alone.
+PLAIN = [case for case in CASES if not case.needs_context]
+NAMED = [heads.get(name) for name in heads.names()]
+DEFAULTS = [case for case in NAMED if not case.needs_context]
 # With the defaults, these reach every formula.
 OPTIONS = [
     heads.Buckets(smoothing="gaussian", refine=True, n_basis=3),
     heads.Buckets(smoothing="two_hot", n_buckets=12),
     heads.Ordinal(link="probit"),
 ]
+# Each head, and whether some of its labels are censored.
+WITH_CONTEXT = [(case, False) for case in NAMED if case.reads]
+WITH_CONTEXT += [(case, True) for case in NAMED + OPTIONS if case.takes_censoring]
 
 
 class Expectile(heads.Head):
@@ -42,11 +48,26 @@ class Batch(NamedTuple):
 
 @cache
 def batch_for(case, rows=ROWS):
+    return _batch(case, rows, None)
+
+
+@cache
+def context_batch_for(case, censor):
+    """A batch, and its rows' context by name."""
+    rng = np.random.default_rng(1)
+    context = {case.reads: rng.integers(1, 17, 400) / 2} if case.reads else {}
+    batch = _batch(case, ROWS, context)
+    if censor:
+        context["censored"] = (rng.random(400) < 0.4).astype(float)
+    return batch, {name: x[:ROWS] for name, x in context.items()}
+
+
+def _batch(case, rows, context):
     """Values that single precision holds exactly. Raw outputs run from zero to far out."""
     rng, y = np.random.default_rng(0), labels_for(case, max(rows, 400)).astype(np.float32)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "variant='youtube'")
-        head = case.fitted(y)
+        head = case.fitted(y, context=context)
     if head.shared is not None:
         head = head.with_shared(rng.normal(0, 0.2, head.shared.shape).astype(np.float32))
     size = np.resize([0.0, 0.3, 1.0, 3.0], rows)[:, None]

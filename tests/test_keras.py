@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from network_cases import ROWS, assert_close, batch_for
+from network_cases import ROWS, assert_close, batch_for, context_batch_for
 
 import lossfit
 from lossfit import heads
@@ -72,6 +72,39 @@ def check_fit_save_and_load(keras, folder):
     assert_close(loaded.evaluate(x, y, sample_weight=weights, batch_size=ROWS, verbose=0)[0], total)
 
 
+def check_context_and_censoring(keras, folder):
+    (head, raw, y, weight), context = context_batch_for(heads.Poisson(), True)
+    exposure, censored = np.where(weight > 0, context["exposure"], np.nan), context["censored"] > 0
+    packed = lossfit.keras.labels(y, context=exposure, censored=censored)
+    layer = lossfit.keras.HeadLayer(head)
+    model = keras.Sequential([keras.Input((1,)), layer])
+    model.compile("sgd", lossfit.keras.Loss(head, context=True, censored=True))
+    history = model.fit(raw, packed, sample_weight=weight, batch_size=ROWS, epochs=3, verbose=0)
+    assert history.history["loss"][-1] < history.history["loss"][0]
+    model.save(folder / "claims.keras")
+    loss, outputs = keras.saving.load_model(folder / "claims.keras").loss, model(raw)
+    found = lossfit.backend.to_numpy(outputs)
+    losses = head.loss(found, y, context=context)
+    assert_close(loss(packed, outputs, weight), np.average(losses, weights=weight))
+    assert_close(layer.predict(outputs, y + 1), head.predict(found, context=y + 1))
+    assert_close(layer.distribution(found, 2.0).mean(), head.predict(found, context=2.0))
+
+    (ordinal, raw, y, _), context = context_batch_for(heads.Ordinal(), True)
+    outputs = np.hstack([raw, np.tile(ordinal.shared, (ROWS, 1))])
+    packed = lossfit.keras.labels(keras.ops.convert_to_tensor(y, "float32"), context=context)
+    found = lossfit.keras.Loss(ordinal, censored=True)(packed, outputs)
+    assert_close(found, ordinal.loss(raw, y, context=context).mean())
+    for call, error, message in [
+        (lambda: loss(y, raw[:, :1]), ValueError, "columns y, exposure, censored"),
+        (lambda: lossfit.keras.Loss(head), ValueError, "context=True"),
+        (lambda: lossfit.keras.Loss("mse", censored=True), ValueError, "mse cannot take"),
+        (lambda: lossfit.keras.Loss(ordinal, censored=censored), TypeError, "True or False"),
+        (lambda: lossfit.keras.labels(y, censored=censored[:2]), ValueError, "censored of shape"),
+    ]:
+        with pytest.raises(error, match=message):
+            call()
+
+
 def check_the_example():
     found = runpy.run_path(str(ROOT / "examples" / "from_lifetime_value.py"))["main"]()
     assert found["loss difference"] < 1e-4
@@ -82,10 +115,11 @@ def check_the_example():
 def check_the_docs(folder):
     """The test of the docs leaves this block out, to keep TensorFlow out of its process."""
     page = (ROOT / "docs" / "networks.md").read_text(encoding="utf-8")
-    block = page.split("## Keras")[1].split("```py\n")[1].split("```")[0]
+    blocks = [part.split("```")[0] for part in page.split("## Keras")[1].split("```py\n")[1:]]
     names = {"heads": heads, "x": np.eye(ROWS, 8), "y": batch_for(heads.ZILN()).y}
+    names.update(years=np.full(ROWS, 2.0), claims=np.arange(ROWS) % 4, capped=np.arange(ROWS) > 40)
     with contextlib.chdir(folder):
-        exec(block, names)
+        exec("\n".join(blocks), names)
     assert names["mean"].shape == (ROWS,)
 
 
@@ -107,6 +141,7 @@ if __name__ == "__main__":
     check_loss(keras)
     check_padded_sequences_under_mixed_precision(keras)
     check_fit_save_and_load(keras, Path(sys.argv[1]))
+    check_context_and_censoring(keras, Path(sys.argv[1]))
     if keras.backend.backend() == "torch":  # once is enough, and this backend compiles nothing
         check_the_example()
         check_the_docs(Path(sys.argv[1]))

@@ -10,14 +10,17 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from head_cases import CASES, labels_for
+from head_cases import labels_for
 from network_cases import (
     DEFAULTS,
     OPTIONS,
+    PLAIN,
     ROWS,
+    WITH_CONTEXT,
     Expectile,
     assert_close,
     batch_for,
+    context_batch_for,
     shared_gradient,
 )
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -26,7 +29,7 @@ from torch.utils._pytree import tree_leaves
 from lossfit import backend, distributions, heads, torch_cpu, torch_loss
 from lossfit.torch import HeadLayer
 
-every_case = pytest.mark.parametrize("case", CASES, ids=repr)
+every_case = pytest.mark.parametrize("case", PLAIN, ids=repr)
 every_formula = pytest.mark.parametrize("case", DEFAULTS + OPTIONS, ids=repr)
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 
@@ -238,13 +241,24 @@ UNFITTED = [heads.ZILN(), heads.Huber(), heads.VonMises(), heads.Buckets(edges=[
     "head", [batch_for(case).head for case in DEFAULTS + OPTIONS] + UNFITTED, ids=repr
 )
 def test_a_step_never_touches_the_host(head):
+    assert_stays_on_the_device(head, ())
+
+
+@pytest.mark.parametrize(("case", "censor"), WITH_CONTEXT, ids=repr)
+def test_a_step_with_context_never_touches_the_host(case, censor):
+    batch, context = context_batch_for(case, censor)
+    assert_stays_on_the_device(batch.head, context)
+
+
+def assert_stays_on_the_device(head, names):
     # A meta tensor has no values, so anything that would wait for a device raises.
     layer = HeadLayer(head, 4).to("meta")
     hidden, y, weight = (torch.empty(shape, device="meta") for shape in [(8, 4), 8, 8])
+    context = dict.fromkeys(names, y)
     with HostWatch() as watch:
         raw = layer(hidden)
-        layer.loss(raw, y, weight).backward()
-        assert layer.predict(raw).is_meta
+        layer.loss(raw, y, weight, context=context).backward()
+        assert layer.predict(raw, context.get(head.reads)).is_meta
     assert watch.seen > 5
     assert watch.on_host == []
 

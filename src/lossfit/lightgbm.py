@@ -10,15 +10,20 @@ from typing import Any
 import numpy as np
 
 from lossfit.heads import Head, labels
+from lossfit.heads import context as contexts
+from lossfit.heads.context import Context
 from lossfit.heads.rows import Rows
 
 LARGEST_STEP = 2.0  # of a leaf, in raw outputs and before the learning rate
 
 
-def params(head: Head) -> dict[str, Any]:
-    """The parameters that make LightGBM train this head. The dataset's weights are applied."""
+def params(head: Head, *, context: Any = None, censored: Any = None) -> dict[str, Any]:
+    """The parameters that make LightGBM train this head. The dataset's weights are applied.
+
+    `context` and `censored` have one entry for each training row.
+    """
     return {
-        "objective": _Objective(head),
+        "objective": _Objective(head, context, censored),
         "num_class": head.n_outputs,
         "metric": "None",
         "feature_pre_filter": False,  # a constant column is fatal to a custom objective otherwise
@@ -26,9 +31,18 @@ def params(head: Head) -> dict[str, Any]:
     }
 
 
-def metric(head: Head) -> Callable[[np.ndarray, Any], tuple[str, float, bool]]:
-    """For `feval`: the head's weighted mean loss."""
-    return _Objective(head).metric
+def metric(
+    head: Head, *, context: Any = None, censored: Any = None, dataset: Any = None
+) -> Callable[[np.ndarray, Any], Any]:
+    """For `feval`: the head's weighted mean loss.
+
+    `context` and `censored` have one entry for each row of the validation set. With several sets,
+    give `feval` a list of metrics, each limited to its own `dataset`.
+    """
+    score = _Objective(head, context, censored).metric
+    if dataset is None:
+        return score
+    return lambda scores, scored: score(scores, scored) if scored is dataset else []
 
 
 def raw(booster: Any, X: Any) -> np.ndarray:
@@ -43,15 +57,18 @@ def safe_steps(head: Head) -> dict[str, Any]:
 
 
 class _Objective:
-    def __init__(self, head: Head) -> None:
+    def __init__(self, head: Head, context: Any = None, censored: Any = None) -> None:
         if not isinstance(head, Head):
             raise TypeError(f"Expected a head, such as heads.ZILN().fitted(y); got {head!r}.")
-        self.head = head
+        given = contexts.entries(head, context, censored)
+        contexts.require_complete(head.carrying(given))
+        self.head, self.context = head, {n: labels.as_numbers(x, n) for n, x in given.items()}
+        self.described: np.ndarray | None = None  # the labels of the rows that `context` is for
         self.encoded: dict[int, tuple[Any, Any, Rows]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A booster's parameters are copied and pickled with it, which the labels must not be.
-        return type(self), (self.head,)
+        return type(self), (self.head, self.context)
 
     def __call__(self, scores: np.ndarray, dataset: Any) -> tuple[np.ndarray, np.ndarray]:
         raw = scores.reshape(len(scores), -1)
@@ -67,7 +84,29 @@ class _Objective:
         y, given = dataset.get_label(), dataset.get_weight()
         if id(y) not in self.encoded or self.encoded[id(y)][1] is not given:
             weight = labels.as_weights(given, len(y))
-            self.head.check_numbers(labels.as_numbers(y, "y"), weight > 0)
-            usable = np.where(weight > 0, y, y[weight.argmax()])
-            self.encoded[id(y)] = y, given, Rows(self.head, usable, weight)
+            kept, context = weight > 0, self._context(dataset, y)
+            context = {name: contexts.as_column(name, x, kept) for name, x in context.items()}
+            self.head.check_rows(labels.as_numbers(y, "y"), context, kept)
+            usable = np.where(kept, np.arange(len(y)), weight.argmax())
+            rows = Rows(self.head, y[usable], weight, context=contexts.taken(context, usable))
+            self.encoded[id(y)] = y, given, rows
         return self.encoded[id(y)][2]
+
+    def _context(self, dataset: Any, y: np.ndarray) -> Context:
+        """The context of these rows. A fold of `lightgbm.cv` takes its part of the whole."""
+        columns = {name: x for name, x in self.context.items() if x.ndim}
+        if not columns:
+            return self.context
+        rows = slice(None)
+        if dataset.used_indices is not None and any(len(x) != len(y) for x in columns.values()):
+            y, rows = dataset.reference.get_label(), dataset.used_indices
+        advice = "Give each validation set a metric of its own: metric(head, ..., dataset=...)."
+        for name, x in columns.items():
+            if len(x) != len(y):
+                raise ValueError(
+                    f"{name} has {len(x):,} entries, but a dataset has {len(y):,} rows. {advice}"
+                )
+        if self.described is not None and not np.array_equal(self.described, y, equal_nan=True):
+            raise ValueError(f"One {next(iter(columns))} cannot describe two datasets. {advice}")
+        self.described = y
+        return {**self.context, **contexts.taken(columns, rows)}

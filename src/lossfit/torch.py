@@ -58,16 +58,24 @@ class HeadLayer(nn.Module):
         return hidden if self.linear is None else self.linear(hidden)
 
     def loss(
-        self, raw: Tensor, y: Any, sample_weight: Any = None, reduction: str = "mean"
+        self,
+        raw: Tensor,
+        y: Any,
+        sample_weight: Any = None,
+        reduction: str = "mean",
+        *,
+        context: Any = None,
+        censored: Any = None,
     ) -> Tensor:
         """Σwℓ/Σw ("mean"), Σwℓ ("sum") or each wℓ ("none"), in at least single precision.
 
-        `y` and `sample_weight` have one entry for each row of `raw`. The weights may be a boolean
-        mask, and a row of weight 0 may hold NaN. With no weight at all, the mean is 0.
+        `y`, `sample_weight`, `context` and `censored` have one entry for each row of `raw`. Where
+        `censored` is true, the label is a lower bound. The weights may be a boolean mask, and a row
+        of weight 0 may hold NaN. With no weight at all, the mean is 0.
         """
         if reduction not in REDUCTIONS:
             raise ValueError(f"reduction must be 'mean', 'sum' or 'none'; got {reduction!r}.")
-        head, raw = self._on_tensors().bound(_tensor(raw))
+        head, raw = self._on_tensors().given(context, censored).bound(_tensor(raw))
         y = head.beside(y, raw)
         weight = None if sample_weight is None else _weights(sample_weight, raw)
         factor = 1 / max(y.numel(), 1) if reduction == "mean" and weight is None else 1.0
@@ -77,12 +85,12 @@ class HeadLayer(nn.Module):
         batch = torch_loss.Batch(head, y, weight, factor, summed=reduction != "none")
         return torch_loss.loss(raw, batch, self._runner)
 
-    def predict(self, raw: Tensor) -> Tensor:
+    def predict(self, raw: Tensor, context: Any = None) -> Tensor:
         """The distribution's mean, or a point head's estimate, in the labels' units."""
-        return self._on_tensors().predict(_tensor(raw))
+        return self._on_tensors().predict(_tensor(raw), context=context)
 
-    def distribution(self, raw: Tensor) -> Distribution:
-        return self._on_tensors().distribution(_tensor(raw))
+    def distribution(self, raw: Tensor, context: Any = None) -> Distribution:
+        return self._on_tensors().distribution(_tensor(raw), context=context)
 
     def extra_repr(self) -> str:
         return f"head={self._formulas!r}"

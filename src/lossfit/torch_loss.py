@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from lossfit.heads import Head, networks
+from lossfit.heads.context import CENSORED
 from lossfit.torch_cpu import Found, Request, Runner
 
 GRAIN = 32768  # PyTorch gives each of its threads at least this many rows of a column
@@ -18,7 +19,7 @@ MANY_THREADS = 4  # these outrun the runner, which works on one
 
 
 class Batch(NamedTuple):
-    """All that the loss depends on but the raw outputs. The head's constants are tensors."""
+    """All that the loss depends on but the raw outputs. The head's arrays are tensors."""
 
     head: Head
     y: Tensor
@@ -41,6 +42,8 @@ def _needs_autodiff(batch: Batch) -> bool:
     return (
         torch.compiler.is_compiling()
         or not batch.head.has_exact_gradient
+        or CENSORED in batch.head.context  # a bound's gradient has no closed form
+        or any(x.requires_grad for x in batch.head.context.values())
         or batch.y.requires_grad
         or (batch.weight is not None and batch.weight.requires_grad)
         or torch._C._are_functorch_transforms_active()
@@ -114,7 +117,7 @@ def _is_in_memory(x: Tensor) -> bool:
 def _evaluate(raw: Tensor, batch: Batch, request: Request, runner: Runner) -> Found:
     head, y, weight = batch[:3]
     parallel = min(torch.get_num_threads(), y.numel() // GRAIN) >= MANY_THREADS
-    if _is_in_memory(raw) and not parallel and runner.accepts(head):
+    if _is_in_memory(raw) and not (parallel or head.context) and runner.accepts(head):
         return runner.evaluate(head, raw, y, weight, request)
     return _on_device(head, raw, y, weight, request)
 
@@ -122,7 +125,7 @@ def _evaluate(raw: Tensor, batch: Batch, request: Request, runner: Runner) -> Fo
 def _on_device(head: Head, raw: Tensor, y: Tensor, weight: Any, request: Request) -> Found:
     if weight is not None:
         kept = weight != 0
-        raw, y = networks.blanked(raw, y, kept)
+        head, raw, y = networks.blanked(head, raw, y, kept)
     share = raw.new_full((), request.factor) if weight is None else request.factor * weight
     terms = head.terms(raw, head.encode(y, raw))
     losses = share * (terms.loss() if weight is None else terms.loss().where(kept, 0.0))
