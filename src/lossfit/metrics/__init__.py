@@ -1,5 +1,6 @@
 """Scores for predictions. All take weights, and none depends on the order of the rows."""
 
+from lossfit.metrics.censoring import Capped, capped, capped_mean
 from lossfit.metrics.deciles import Deciles, decile_mape, decile_table, gain_curve
 from lossfit.metrics.errors import (
     angular_error,
@@ -10,14 +11,19 @@ from lossfit.metrics.errors import (
     tweedie_deviance,
     weighted_kappa,
 )
+from lossfit.metrics.exposure import Rates, rates
 from lossfit.metrics.probabilistic import Coverage, coverage, crps, pit
 from lossfit.metrics.ranking import nonzero_auc, normalized_gini, spearman, xauc
 from lossfit.metrics.scorers import scorer
 
 __all__ = [
+    "Capped",
     "Coverage",
     "Deciles",
+    "Rates",
     "angular_error",
+    "capped",
+    "capped_mean",
     "coverage",
     "crps",
     "decile_mape",
@@ -28,6 +34,7 @@ __all__ = [
     "normalized_gini",
     "pinball",
     "pit",
+    "rates",
     "rmse",
     "scorer",
     "spearman",

@@ -1,12 +1,13 @@
 """How well whole predictive distributions match their labels."""
 
+import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lossfit import backend
-from lossfit.metrics import columns
+from lossfit.metrics import censoring, columns
 from lossfit.metrics.columns import Weight
 
 if TYPE_CHECKING:
@@ -22,10 +23,20 @@ class Coverage(NamedTuple):
 
 
 def crps(
-    y: ArrayLike, distribution: "Distribution", sample_weight: ArrayLike | None = None
+    y: ArrayLike,
+    distribution: "Distribution",
+    sample_weight: ArrayLike | None = None,
+    *,
+    horizon: float = math.inf,
 ) -> float:
-    """The mean continuous ranked probability score, in the labels' units. Lower is better."""
+    """The mean continuous ranked probability score, in the labels' units. Lower is better.
+
+    Labels and distributions are capped at `horizon`: see `capped` for censored labels.
+    """
     y, distribution, weight = _checked(y, distribution, sample_weight)
+    if horizon != math.inf:
+        scores = censoring.capped_mean_and_crps(distribution, y, horizon)[1]
+        return float(np.average(scores, weights=weight))
     return float(np.average(backend.to_numpy(distribution.crps(y)), weights=weight))
 
 
@@ -34,6 +45,8 @@ def coverage(
     distribution: "Distribution",
     level: float = 0.9,
     sample_weight: ArrayLike | None = None,
+    *,
+    horizon: float = math.inf,
 ) -> Coverage:
     """How often labels fall in the central interval, and how often in each tail.
 
@@ -43,7 +56,7 @@ def coverage(
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, as in 0.9; got {level}.")
     y, distribution, weight = _checked(y, distribution, sample_weight)
-    before, through = _cdf_step(y, distribution)
+    before, through = _cdf_step(y, distribution, horizon)
 
     def share_under(chance: float) -> float:
         under = (through <= chance).astype(float)
@@ -55,21 +68,26 @@ def coverage(
     return Coverage(not_above - below, below, 1 - not_above)
 
 
-def pit(y: ArrayLike, distribution: "Distribution", random_state: Any = 0) -> np.ndarray:
+def pit(
+    y: ArrayLike, distribution: "Distribution", random_state: Any = 0, *, horizon: float = math.inf
+) -> np.ndarray:
     """Each label's place in its own distribution: uniform on [0, 1] if that is the true one.
 
     A label on an atom gets a random place within the atom's mass.
     """
     y, distribution, _ = _checked(y, distribution, None)
-    before, through = _cdf_step(y, distribution)
+    before, through = _cdf_step(y, distribution, horizon)
     return before + np.random.default_rng(random_state).random(len(y)) * (through - before)
 
 
-def _cdf_step(y: np.ndarray, distribution: "Distribution") -> tuple[np.ndarray, np.ndarray]:
-    """The chances of less than `y`, and of `y` or less."""
+def _cdf_step(
+    y: np.ndarray, distribution: "Distribution", horizon: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The chances of less than `y`, and of `y` or less. All beyond the horizon is an atom on it."""
+    y = np.minimum(y, horizon)
     # Not `nextafter` alone: next to 0 lies a subnormal number, which some processors flush to 0.
     just_under = np.nextafter(y, -np.inf) - 1e-300 * (y == 0)
-    through = backend.to_numpy(distribution.cdf(y))
+    through = np.where(y == horizon, 1.0, backend.to_numpy(distribution.cdf(y)))
     return np.minimum(backend.to_numpy(distribution.cdf(just_under)), through), through
 
 
