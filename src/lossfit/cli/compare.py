@@ -35,6 +35,9 @@ def compare(
     group: Annotated[str | None, options.column("Score on whole groups. Not a feature.")] = None,
     angle_period: options.AnglePeriod = None,
     order: options.Order = None,
+    censored: options.Censored = None,
+    exposure: options.Exposure = None,
+    duration: options.Duration = None,
 ) -> None:
     """Find the loss that fits a target, and what squared error costs."""
     from lossfit.cli import inputs
@@ -44,7 +47,9 @@ def compare(
     if report and save and report.resolve() == save.resolve():
         raise ValueError(f"--report and --save both name {report}. Give each its own file.")
     levels = inputs.comma_list(order)
-    data = inputs.read_training(file, target, bool(levels), weight, ignore, time, group)
+    data = inputs.read_training(
+        file, target, bool(levels), weight, ignore, time, group, censored, exposure, duration
+    )
     with terminal.progress_bar() as show:
         from lossfit import comparison
         from lossfit.report.comparison import TEXT_WIDTH, to_text
@@ -52,7 +57,8 @@ def compare(
         result = comparison.compare(
             data.X,
             data.y,
-            **data.keywords,  # type: ignore[arg-type]
+            **data.keywords,
+            duration=data.duration,
             metric=metric,
             heads=inputs.comma_list(heads) or None,
             period=angle_period,

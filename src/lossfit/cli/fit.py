@@ -31,14 +31,22 @@ def fit(
     group: Annotated[str | None, options.column("Validate on whole groups. Not a feature.")] = None,
     angle_period: options.AnglePeriod = None,
     order: options.Order = None,
+    censored: options.Censored = None,
+    exposure: options.Exposure = None,
+    duration: options.Duration = None,
 ) -> None:
     """Fit a model to a table, and save it."""
     from lossfit.cli import inputs
 
     inputs.refuse_overwriting(save, file)
     levels = inputs.comma_list(order)
-    chosen = inputs.chosen_head(head, option, angle_period, levels)
-    data = inputs.read_training(file, target, bool(levels), weight, ignore, time, group)
+    # Before the file is read, so that a mistake in the options shows at once.
+    chosen = inputs.chosen_head(head, option, angle_period, levels, duration)
+    data = inputs.read_training(
+        file, target, bool(levels), weight, ignore, time, group, censored, exposure, duration
+    )
+    if data.duration != duration:  # the header spells it otherwise
+        chosen = inputs.chosen_head(head, option, angle_period, levels, data.duration)
     with terminal.progress_bar() as show:
         from lossfit import Regressor
 
@@ -51,10 +59,11 @@ def fit(
     for member, share in zip(model.heads_, model.weights_, strict=True):
         shares[member.name] = shares.get(member.name, 0) + share
     blend = ", ".join(f"{name} {share:.0%}" for name, share in shares.items())
-    ranked = sorted(zip(-model.feature_importances_, data.X.columns, strict=True))[:5]
+    names = [column.name for column in model.features_.columns]
+    ranked = sorted(zip(-model.feature_importances_, names, strict=True))[:5]
     strongest = ", ".join(f"{name} {-share:.0%}" for share, name in ranked if share)
     seconds = perf_counter() - start
-    terminal.note(f"Fitted {data.X.height:,} rows by {data.X.width:,} columns in {seconds:.1f} s.")
+    terminal.note(f"Fitted {data.X.height:,} rows by {len(names):,} columns in {seconds:.1f} s.")
     terminal.note(f"Heads: {blend}")
     terminal.note(f"Strongest columns: {strongest or 'none; every row gets the same prediction'}")
     terminal.note(f"Saved {save}")

@@ -12,6 +12,13 @@ def column(help: str) -> object:
 Target = Annotated[str, column("The column to predict.")]
 Weight = Annotated[str | None, column("Row weights. Not a feature.")]
 Ignore = Annotated[list[str] | None, column("Columns to leave out. Repeatable.")]
+Censored = Annotated[
+    str | None, column("True where the target is only a lower bound. Not a feature.")
+]
+Exposure = Annotated[
+    str | None, column("How long each row was at risk; the mean grows with it. Not a feature.")
+]
+Duration = Annotated[str | None, column("Each video's length, for the watch_time head.")]
 AnglePeriod = Annotated[
     float | None, Option(metavar="N", help="The target is an angle: 360 for degrees.")
 ]

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from lossfit import Regressor
 
 BATCH = 100_000
+WATCH_COLUMNS = ("prob_skip", "prob_complete", "rank_score")
 
 
 def predict(
@@ -32,12 +33,15 @@ def predict(
     out: Annotated[
         Path | None, Option(metavar="FILE", help="CSV or Parquet. By default, standard output.")
     ] = None,
+    exposure: Annotated[
+        str | None, Option(metavar="COL", help="Exposures, if not in the column used in fitting.")
+    ] = None,
 ) -> None:
     """Predict for each row of a table."""
     import polars as pl
 
     from lossfit import load
-    from lossfit.cli.inputs import comma_list, refuse_overwriting
+    from lossfit.cli.inputs import comma_list, model_inputs, refuse_overwriting
     from lossfit.tables import read_table, write_table
 
     out = None if out == Path("-") else out
@@ -49,47 +53,51 @@ def predict(
     kept = [
         table.verbatim(name) for name in dict.fromkeys(map(table.find, comma_list(keep, table)))
     ]
-    if clash := {column.name for column in kept} & {"prediction", *levels, *limits}:
+    if clash := {column.name for column in kept} & {
+        "prediction",
+        *levels,
+        *limits,
+        *_extras(fitted),
+    }:
         raise ValueError(
             f"Cannot keep {clash.pop()!r}: the output has its own column of that name."
         )
 
-    columns, names = fitted.features_.columns, table.columns
-    if fitted.features_.named:
-        names = [column.name for column in columns]
-    elif len(names) != len(columns):
-        raise ValueError(
-            f"The model was fitted on {len(columns)} columns with no names, so {table.source} must "
-            f"have just those, in order; it has {len(names)}."
-        )
-    X = pl.DataFrame([table.column(n, c.kind) for n, c in zip(names, columns, strict=True)])
+    X, context = model_inputs(table, fitted, exposure)
     for remark in table.notes:
         terminal.note(remark)
     batches = []
     with terminal.progress_bar() as show:
         for start in range(0, max(X.height, 1), BATCH):
             show("Predicting", start, X.height, "rows")
-            batches.append(
-                pl.DataFrame(_outputs(fitted, X.slice(start, BATCH), statistic, levels, limits))
-            )
+            given = {entry: column.slice(start, BATCH) for entry, column in context.items()}
+            found = _outputs(fitted, X.slice(start, BATCH), given, statistic, levels, limits)
+            batches.append(pl.DataFrame(found))
     write_table(pl.DataFrame([*kept, *pl.concat(batches)]), out)
 
 
 def _outputs(
     model: "Regressor",
     X: Any,
+    context: dict[str, Any],
     statistic: str | None,
     levels: dict[str, float],
     limits: dict[str, float],
 ) -> dict[str, Any]:
-    if not (levels or limits):
-        return {"prediction": model.predict(X, statistic)}
-    distribution = model.predict_distribution(X)
+    if not (levels or limits or _extras(model)):
+        return {"prediction": model.predict(X, statistic, **context)}
+    distribution = model.predict_distribution(X, **context)
     outputs = {"prediction": model.model_.summary(distribution, statistic)}
+    outputs |= {name: getattr(distribution, name)() for name in _extras(model)}
     if levels:
         found = model.model_.labels(distribution.quantile(list(levels.values())))
         outputs |= dict(zip(levels, found.T, strict=True))
     return outputs | {name: distribution.sf(limit) for name, limit in limits.items()}
+
+
+def _extras(model: "Regressor") -> tuple[str, ...]:
+    """The columns that a model always adds: each is a method of its distribution."""
+    return WATCH_COLUMNS if [head.name for head in model.heads_] == ["watch_time"] else ()
 
 
 def _limit(text: str, order: Any) -> float:

@@ -71,8 +71,8 @@ def peaks(standing: Standing, judge: Judge) -> Peaks | None:
     if dist is None:
         return None
     rows = _spread_out(len(dist), PEAK_ROWS)
-    few, mean, task = dist[rows], standing.forecast.prediction[rows], judge.task
-    modes = few.modes(0.1)
+    few, task = dist[rows], judge.task
+    mean, modes = few.mean(), few.modes(0.1)
     # The diagnosis tells of zeros separately, and counts heap on round numbers.
     is_hill = np.isfinite(modes) & ~((modes == 0) & task.is_amount)
     has_several = (is_hill.sum(axis=1) > 1) & (task.period is not None or not task.shape.is_count)
@@ -117,6 +117,7 @@ def _impossibilities(dist: Distribution, judge: Judge) -> list[str]:
 def _spike_fault(dist: Distribution, judge: Judge) -> list[str]:
     """A smooth curve can have the right percentiles and still deny the commonest label."""
     values, shares, _ = weighted.tally(judge.y, judge.weight)
+    shares[values == judge.horizon] = 0  # the cap made that spike
     value, actual, rows = values[shares.argmax()], shares.max(), _spread_out(len(dist), SHAPE_ROWS)
     mass = dist[rows].cdf(value) - dist[rows].cdf(np.nextafter(value, -np.inf))
     expected = weighted.mean(mass, judge.weight[rows])

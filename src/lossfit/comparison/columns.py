@@ -1,4 +1,5 @@
-"""Columns that would make a comparison mislead: identifiers, and those that hold the answer."""
+"""Columns that would make a comparison mislead: identifiers, those that hold the answer, and
+those that tell which labels are censored."""
 
 import re
 from collections.abc import Collection
@@ -7,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
+from lossfit import metrics
 from lossfit.comparison.task import Task
 from lossfit.features import Features, Table
 
 MOST_ROWS = 20_000
 NEARLY_ALL = 0.95
 GIVES_AWAY = 0.99  # the share of variance that one column explains
+UNEVEN, SURE = 0.15, 4.5  # a bin's weight is off by this share, and this many standard errors
 _IDENTIFIER = re.compile(r"(?i:(^|[\W_])(u?u?id|guid|key|index|row|no)$|^unnamed|^$)|[a-z]I[Dd]$")
 _ENTITY = re.compile(r"(?i:[\W_]id$)|[a-z]I[Dd]$")
 
@@ -32,7 +35,11 @@ def screen(task: Task, spared: Collection[str], rng: np.random.Generator) -> Scr
     firsts = np.searchsorted(features.owners, np.arange(len(features.columns)))
     ranks = stats.rankdata(y)
     has_zeros = task.is_amount and min((y == 0).sum(), (y != 0).sum()) >= 10
-    identifiers, leaks, repeated = [], {}, []
+    identifiers, leaks, repeated, uneven = [], {}, [], []
+    surplus = None
+    if task.censored is not None:
+        weight = task.weight[rows]
+        surplus = metrics.capped(y, task.censored[rows], weight).weight - weight
     for column, first in zip(features.columns, firsts, strict=True):
         name, values = column.name, matrix[:, first]
         bins = _bins(values, column.kind == "category")
@@ -44,6 +51,9 @@ def screen(task: Task, spared: Collection[str], rng: np.random.Generator) -> Scr
             leaks[name] = "gives away which rows are zero"
         elif task.groups is None and _ENTITY.search(name) and len(np.unique(values)) > 20:
             repeated.append(name)
+        if surplus is not None:
+            coarse = bins if column.kind == "category" else 5 * bins // (bins.max() + 1)
+            uneven += [name] * _is_uneven(surplus, weight, coarse)
     if len(identifiers) == len(features.columns):
         identifiers = []
     warnings = [
@@ -51,6 +61,12 @@ def screen(task: Task, spared: Collection[str], rng: np.random.Generator) -> Scr
         "good: leave it out (--ignore)."
         for name, fault in leaks.items()
     ]
+    if uneven:
+        warnings.append(
+            f"The chance of being censored depends on {', '.join(map(repr, uneven[:5]))}"
+            f"{' and more' * (len(uneven) > 5)}. The fits allow for that, but the scores assume "
+            "otherwise, and may mislead. Compare again on rows that were followed about as long."
+        )
     notes = []
     if identifiers:
         notes.append(f"Left out as identifiers: {', '.join(map(repr, identifiers))}.")
@@ -87,6 +103,13 @@ def _bins(values: np.ndarray, is_category: bool) -> np.ndarray:
         places = np.searchsorted(edges, values) + np.searchsorted(shared, values, "right")
         values = np.where(np.isnan(values), -1, places)
     return np.unique(values, return_inverse=True)[1]
+
+
+def _is_uneven(surplus: np.ndarray, weight: np.ndarray, bins: np.ndarray) -> bool:
+    """If cuts fall at random, censoring's weights give each bin back the weight that it lost."""
+    variance = np.maximum(np.bincount(bins, surplus**2), np.bincount(bins) * np.mean(surplus**2))
+    allowed = np.maximum(UNEVEN * np.bincount(bins, weight), SURE * np.sqrt(variance))
+    return bool((np.abs(np.bincount(bins, surplus)) > allowed).any())
 
 
 def _explained(y: np.ndarray, bins: np.ndarray) -> float:

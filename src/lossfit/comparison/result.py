@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from lossfit.comparison import wording
@@ -68,6 +67,11 @@ class Comparison:
         return pl.DataFrame(rows).fill_nan(None)
 
     @property
+    def horizon(self) -> float | None:
+        """Where labels and predictions were capped for scoring, if any were censored."""
+        return None if self.judge.horizon == math.inf else self.judge.horizon
+
+    @property
     def importances(self) -> dict[str, float]:
         """Each column's share of the recommended head's gain in fit."""
         shares = self.recommended.forecast.importances.tolist()
@@ -81,7 +85,7 @@ class Comparison:
     @cached_property
     def diagnosis(self) -> list[str]:
         """Paragraphs on the target's shape."""
-        paragraphs = [wording.shape(self.judge.task)]
+        paragraphs = [wording.shape(self.judge)]
         if self.peaks is not None:
             paragraphs.append(wording.mean_as_outcome(self.peaks))
         return [" ".join(sentences) for sentences in paragraphs]
@@ -95,8 +99,10 @@ class Comparison:
     def refit(self, progress: Progress | None = None) -> Regressor:
         """A new model of the recommended head, fitted to all rows."""
         task, model = self.judge.task, self.new_model(self.recommended.contender)
-        rows = np.arange(len(task.y))
-        return model.fit(task.features(rows), task.labels, **task.keywords(rows), progress=progress)
+        X, keywords = task.as_given()
+        model.fit(X, task.labels, **keywords, progress=progress)
+        model.target_name_ = task.name
+        return model
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, ready for JSON."""
@@ -107,6 +113,7 @@ class Comparison:
             "best_head": self.best_name,
             "rows": len(self.judge.task.y),
             "scored_rows": len(self.judge.y),
+            "horizon": self.horizon,
             "leaderboard": [{k: None if x == math.inf else x for k, x in r.items()} for r in rows],
             "verdict": self.verdict,
             "diagnosis": self.diagnosis,

@@ -10,10 +10,10 @@ from sklearn.utils import check_random_state
 
 from lossfit import engines
 from lossfit.comparison import assumptions, columns, scoring, standings, wording
-from lossfit.comparison.contenders import BASELINES, Contender, contenders
+from lossfit.comparison.contenders import BASELINES, Contender, admitted, contenders
 from lossfit.comparison.forecasts import Forecast, forecast
 from lossfit.comparison.result import Comparison
-from lossfit.comparison.task import Round, Task
+from lossfit.comparison.task import Task
 from lossfit.heads import Head
 from lossfit.regressor import Regressor
 
@@ -27,6 +27,9 @@ def compare(
     *,
     time: Any = None,
     groups: Any = None,
+    censored: Any = None,
+    exposure: Any = None,
+    duration: str | None = None,
     metric: str = "crps",
     heads: Sequence[str | Head] | None = None,
     period: float | None = None,
@@ -41,15 +44,17 @@ def compare(
 
     `metric` ranks the heads. `heads` replaces the choice of them; the baselines always run.
     `period` makes the labels angles, and `order` lists their categories, lowest first. With `time`
-    the latest rows are scored, and with `groups` whole groups.
+    the latest rows are scored, and with `groups` whole groups. `censored` and `exposure` are as in
+    `Regressor.fit`. `duration` names the column of video lengths, and enters `watch_time`.
     """
     engines.get(engine)
-    task = Task.of(X, y, sample_weight, time, groups, period, order)
+    context = {"censored": censored, "exposure": exposure}
+    task = Task.of(X, y, sample_weight, time, groups, period, order, context, duration)
     metric = scoring.ranking_metric(metric, task)
-    entered = contenders(task, heads, metric)
+    entered, left_out = admitted(contenders(task, heads, metric), task)
     seed = int(check_random_state(random_state).randint(2**31 - 1))
     rng = np.random.default_rng(seed)
-    screening = columns.screen(task, {str(getattr(time, "name", None))}, rng)
+    screening = columns.screen(task, {str(getattr(time, "name", None)), str(duration)}, rng)
     task = task.without(screening.identifiers)
     rounds = task.rounds(rng)
     new_model = partial(
@@ -59,14 +64,15 @@ def compare(
         n_jobs=n_jobs,
         random_state=random_state,
     )
-    fitted, failures, remarks = _fit_all(entered, task, rounds, new_model, progress or _ignore)
-
     judge = scoring.Judge(task, rounds, rng)
+    fitted, failures, remarks = _fit_all(entered, judge, new_model, progress or _ignore)
+
     ranked = standings.standings(fitted, judge, metric)
     best = standings.recommended(ranked, metric)
     # A baseline's bell curve is no witness to the shape of the rows.
     witnesses = [s for s in ranked if not s.is_point and s.name not in BASELINES]
     witness = min(witnesses, key=lambda s: (s is not best, s.scores["crps"]), default=None)
+    notes = screening.notes + left_out
     return Comparison(
         metric=metric,
         standings=ranked,
@@ -75,10 +81,10 @@ def compare(
         checks=[check for standing in ranked if (check := assumptions.check(standing, judge))],
         peaks=None if witness is None else assumptions.peaks(witness, judge),
         screening=screening,
-        method=wording.method(task, rounds),
+        method=wording.method(judge, rounds),
         failures=failures,
         warnings=screening.warnings + [said for name, said in remarks.items() if name == best.name],
-        notes=screening.notes + [said for name, said in remarks.items() if name != best.name],
+        notes=notes + [said for name, said in remarks.items() if name != best.name],
         new_model=new_model,
     )
 
@@ -93,8 +99,7 @@ def _ignore(*_: Any) -> None:
 
 def _fit_all(
     entered: list[Contender],
-    task: Task,
-    rounds: list[Round],
+    judge: scoring.Judge,
     new_model: Callable[[Contender], Regressor],
     progress: Report,
 ) -> tuple[list[tuple[Contender, Forecast]], dict[str, str], dict[str, str]]:
@@ -106,7 +111,7 @@ def _fit_all(
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             try:
-                fitted.append((contender, forecast(contender, task, rounds, new_model)))
+                fitted.append((contender, forecast(contender, judge, new_model)))
             except Exception as error:  # whatever sinks one head must not sink the rest
                 errors[contender.name] = error
         for warning in caught:

@@ -14,7 +14,8 @@ from lossfit.comparison.task import Round, Task
 from lossfit.selection.diagnosis import FEW_LEVELS
 
 BLOCKS = 40
-HIGHER_IS_BETTER = ("gini", "xauc", "spearman", "weighted_kappa")
+OF_ORDER = ("gini", "xauc", "spearman")
+HIGHER_IS_BETTER = (*OF_ORDER, "weighted_kappa")
 _ALIASES = {"mse": "rmse", "normalized_gini": "gini", "tweedie_deviance": "deviance"}
 
 
@@ -57,11 +58,24 @@ def ranking_metric(name: str, task: Task) -> str:
 
 
 class Judge:
-    """Holds the scored rows."""
+    """Holds the scored rows. With censoring, those are the rows whose value is known up to the
+    `horizon`; their labels are capped at it, and their weights make up for the others."""
 
     def __init__(self, task: Task, rounds: Sequence[Round], rng: np.random.Generator) -> None:
         rows = np.concatenate([each.scored for each in rounds])
-        self.task, self.y, self.weight = task, task.y[rows], task.weight[rows]
+        # From the scored rows alone, since the latest rows are cut off sooner than the others.
+        censored = None if task.censored is None else task.censored[rows]
+        y, weight, self.horizon = metrics.capped(task.y[rows], censored, task.weight[rows])
+        known = weight > 0
+        if self.horizon <= y[known].min() and censored is not None:
+            raise ValueError(
+                f"Too many labels are censored to compare heads: no scored row is known to end "
+                f"below {self.horizon:g}, and few were followed further."
+            )
+        rows, self.task, self.y, self.weight = rows[known], task, y[known], weight[known]
+        self.exposure = None if task.exposure is None else task.exposure[rows]
+        kept = (each._replace(scored=each.scored[np.isin(each.scored, rows)]) for each in rounds)
+        self.rounds = [each for each in kept if len(each.scored)]
         # Rows of one group, or near in time, share their luck, so they share a block.
         if task.groups is not None:
             places = np.unique(task.groups[rows], return_inverse=True)[1]
@@ -98,8 +112,17 @@ class Judge:
             return metrics.tweedie_deviance(y, np.maximum(prediction, floor), weight, power=1.5)
         if name == "mae":
             prediction = forecast.median[rows]
+        if name in OF_ORDER:
+            y, prediction, weight = self.ordered(forecast, rows)
         function: Callable[..., float] = getattr(metrics, name.replace("gini", "normalized_gini"))
         return float(function(y, prediction, sample_weight=weight))
+
+    def ordered(self, forecast: Forecast, rows: Any = slice(None)) -> metrics.Rates:
+        """What scores of the order judge: rates, so that knowing the exposure earns nothing."""
+        if self.exposure is None:
+            return metrics.Rates(self.y[rows], forecast.prediction[rows], self.weight[rows])
+        whole = forecast.prediction if forecast.uncapped is None else forecast.uncapped
+        return metrics.rates(self.y[rows], whole[rows], self.exposure[rows], self.weight[rows])
 
     def estimate(self, name: str, forecast: Forecast) -> Estimate:
         return self.jackknife(lambda rows: self.score(name, forecast, rows))
@@ -116,4 +139,6 @@ class Judge:
 
 
 def _is_rating(task: Task) -> bool:
+    if task.exposure is not None:
+        return False
     return task.order is not None or bool(task.shape.is_count and task.shape.levels <= FEW_LEVELS)

@@ -62,8 +62,8 @@ def recommended(ranked: Sequence[Standing], metric: str) -> Standing:
     return tied[0]
 
 
-def baseline(ranked: Sequence[Standing]) -> Standing | None:
-    return next((standing for standing in ranked if standing.name == MSE), None)
+def baseline(ranked: Sequence[Standing], name: str = MSE) -> Standing | None:
+    return next((standing for standing in ranked if standing.name == name), None)
 
 
 def _total_is_off(forecast: Forecast, judge: Judge) -> bool:

@@ -1,15 +1,18 @@
 """What the user passed to `compare`, checked, and the rows that train and score."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
+import narwhals as nw
 import numpy as np
 
 from lossfit import heads
 from lossfit.features import Table
+from lossfit.heads import context as contexts
 from lossfit.heads import labels
+from lossfit.heads.context import CENSORED, EXPOSURE
 from lossfit.heads.labels import from_codes
 from lossfit.selection import splits
 from lossfit.selection.diagnosis import Shape
@@ -42,8 +45,11 @@ class Task:
     groups: np.ndarray | None
     period: float | None
     order: list[Any] | None
-    target: str
+    name: str | None  # of the labels
     is_weighted: bool
+    context: dict[str, np.ndarray] = field(default_factory=dict)  # censored and exposure, if given
+    context_columns: dict[str, str] = field(default_factory=dict)  # those that X held, by entry
+    duration: str | None = None
 
     @classmethod
     def of(
@@ -55,12 +61,21 @@ class Task:
         groups: Any,
         period: float | None,
         order: Sequence[Any] | None,
+        context: Mapping[str, Any] | None = None,
+        duration: str | None = None,
     ) -> Self:
         order = labels.declared_order(y) if order is None else order
         if order is not None and period is not None:
             raise ValueError("A target is ordered categories or an angle, not both.")
         reader = heads.Ordinal(order=order) if period is None else heads.VonMises(period=period)
+        given = {entry: x for entry, x in (context or {}).items() if x is not None}
+        named = {entry: x for entry, x in given.items() if isinstance(x, str)}
         table = Table(X)
+        given |= {entry: _column(table, entry, name) for entry, name in named.items()}
+        if named:
+            table = Table(table._data.drop([table._keys[name] for name in set(named.values())]))
+        if duration is not None:
+            _column(table, "duration", duration)
         problem = Problem.of([reader], table._data, y, sample_weight, None, time, groups)
         numbers = problem.sample.y if period is None else problem.sample.y % period
         if len(numbers) < FEWEST_ROWS:
@@ -68,7 +83,7 @@ class Task:
         if numbers.min() == numbers.max():
             raise ValueError("The target is the same on every row, so there is nothing to compare.")
         kept, name = labels.as_weights(sample_weight, table.rows) > 0, getattr(y, "name", None)
-        return cls(
+        task = cls(
             table=table if kept.all() else table.filter(kept),
             y=numbers,
             weight=problem.sample.weight,
@@ -76,9 +91,32 @@ class Task:
             groups=problem.groups,
             period=period,
             order=None if order is None else list(order),
-            target="y" if name in (None, "") else str(name),
+            name=None if name in (None, "") else str(name),
             is_weighted=sample_weight is not None,
+            context={entry: contexts.as_column(entry, x, kept)[kept] for entry, x in given.items()},
+            context_columns=named,
+            duration=duration,
         )
+        if CENSORED in given and period is not None:
+            raise ValueError("Angles cannot be censored: a circle has no lower bounds.")
+        if not task.is_amount and (EXPOSURE in given or duration is not None):
+            raise ValueError(
+                f"{'An exposure' if EXPOSURE in given else 'A duration'} needs a target that is an "
+                "amount: never negative, and neither an angle nor categories."
+            )
+        return task
+
+    @property
+    def target(self) -> str:
+        return self.name or "y"
+
+    @property
+    def exposure(self) -> np.ndarray | None:
+        return self.context.get(EXPOSURE)
+
+    @property
+    def censored(self) -> np.ndarray | None:
+        return self.context.get(CENSORED)
 
     @cached_property
     def shape(self) -> Shape:
@@ -107,6 +145,14 @@ class Task:
 
     def features(self, rows: np.ndarray) -> Any:
         return self.table._data[rows]
+
+    def as_given(self) -> tuple[Any, dict[str, Any]]:
+        """X and the keywords for `Regressor.fit`, such that the model remembers named columns."""
+        rows = np.arange(len(self.y))
+        X = self.features(rows)
+        for entry, name in self.context_columns.items():
+            X = X.with_columns(nw.new_series(name, self.context[entry], backend=X.implementation))
+        return X, {**self.keywords(rows), **self.context, **self.context_columns}
 
     def keywords(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """For `Regressor.fit`."""
@@ -141,6 +187,13 @@ class Task:
             groups = np.unique(groups[rows], return_inverse=True)[1]
         inner = splits.split(self.y[rows], 1, rng, None, groups)
         return rows[inner.train[0]], rows[inner.held_out[0]]
+
+
+def _column(table: Table, role: str, name: Any) -> np.ndarray:
+    if not (isinstance(name, str) and table.named and name in table.names):
+        shown = repr(name) if isinstance(name, str) else type(name).__name__
+        raise ValueError(f"{role} must name a column of the data frame X; got {shown}.")
+    return labels.as_numbers(np.asarray(table.column(name)), f"Column {name!r}")
 
 
 def _at_most(rows: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:

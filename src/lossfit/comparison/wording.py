@@ -9,10 +9,11 @@ import numpy as np
 from lossfit.backend import weighted
 from lossfit.comparison import standings
 from lossfit.comparison.assumptions import LIKELIER, Peaks
-from lossfit.comparison.contenders import AUTO, LOG_MSE
+from lossfit.comparison.contenders import AUTO, CONSTANT_RATE, LOG_MSE
 from lossfit.comparison.scoring import HIGHER_IS_BETTER, Estimate, Judge
 from lossfit.comparison.standings import Standing
 from lossfit.comparison.task import Round, Task
+from lossfit.metrics import censoring, exposure
 from lossfit.regressor import Regressor
 from lossfit.selection.diagnosis import FEW_LEVELS
 
@@ -33,7 +34,35 @@ def listed(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
-def shape(task: Task) -> list[str]:
+def shape(judge: Judge) -> list[str]:
+    task = judge.task
+    said = _plain_shape(task) if judge.horizon == math.inf else _censored_shape(judge)
+    if judge.exposure is not None:
+        rate = number(judge.y @ judge.weight / (judge.exposure @ judge.weight))
+        capped = ", capped," * (judge.horizon != math.inf)
+        said.append(f"The scored rows{capped} average {rate} per unit of exposure.")
+    return said
+
+
+def _label(value: float, task: Task) -> str:
+    return number(value) if task.order is None else repr(task.order[int(value)])
+
+
+def _censored_shape(judge: Judge) -> list[str]:
+    task, y, weight = judge.task, judge.y, judge.weight
+    assert task.censored is not None
+    median, beyond = weighted.median(y, weight), weighted.mean(y == judge.horizon, weight)
+    said = [
+        f"{task.target!r} is censored on {weighted.mean(task.censored, task.weight):.1%} of rows. "
+        f"Allowing for that, its median is {'at least ' * (median == judge.horizon)}"
+        f"{_label(median, task)}, and {beyond:.1%} of rows reach {_label(judge.horizon, task)}."
+    ]
+    if task.is_amount and (zeros := weighted.mean(y == 0, weight)) > 0.03:
+        said.append(f"{zeros:.1%} of rows are exactly zero.")
+    return said
+
+
+def _plain_shape(task: Task) -> list[str]:
     y, weight, found, name = task.y, task.weight, task.shape, repr(task.target)
     if task.period is not None:
         return [
@@ -41,8 +70,7 @@ def shape(task: Task) -> list[str]:
         ]
     if task.order is not None or found.levels <= FEW_LEVELS:
         values, shares, _ = weighted.tally(y, weight)
-        top = values[shares.argmax()]
-        level = number(top) if task.order is None else repr(task.order[int(top)])
+        level = _label(values[shares.argmax()], task)
         return [
             f"{name} takes {found.levels} ordered values. The commonest, {level}, is "
             f"{shares.max():.0%} of rows."
@@ -89,10 +117,16 @@ def mean_as_outcome(peaks: Peaks) -> list[str]:
 
 
 def verdict(ranked: Sequence[Standing], best: Standing, judge: Judge, metric: str) -> list[str]:
-    return [*_cost_of_mse(ranked, best, judge, metric), *_rivals(ranked, best, metric)]
+    said = _cost_of_mse(ranked, best, judge, metric)
+    if flat := standings.baseline(ranked, CONSTANT_RATE):
+        theirs, ours = (judge.loss("deviance", standing.forecast) for standing in (flat, best))
+        change = _change(theirs.minus(ours), theirs.value, "deviance")
+        said.append(f"Against one rate for all rows, its deviance is {change}.")
+    return [*said, *_rivals(ranked, best, metric)]
 
 
-def method(task: Task, rounds: Sequence[Round]) -> str:
+def method(judge: Judge, rounds: Sequence[Round]) -> str:
+    task = judge.task
     scored = sum(len(each.scored) for each in rounds)
     fitted = len(rounds[0].train) + (0 if rounds[0].check is None else len(rounds[0].check))
     which = "the latest " if task.time is not None else ""
@@ -103,7 +137,13 @@ def method(task: Task, rounds: Sequence[Round]) -> str:
     else:
         said = f"Of {len(task.y):,} rows, {fitted:,} trained and tuned the models, and {which}"
         said += f"{scored:,}{whose} that no model saw were scored."
-    return said + " Scores are weighted." * task.is_weighted
+    said += " Scores are weighted." * task.is_weighted
+    if judge.horizon != math.inf:
+        said += f" {censoring.EXPLANATION.format(cap=_label(judge.horizon, task))}"
+        said += " The baselines are fitted as if no label were censored."
+    if task.exposure is not None:
+        said += f" {exposure.EXPLANATION} mse is fitted to the rate, weighted by exposure."
+    return said
 
 
 def code(best: Standing, model: Regressor, task: Task, left_out: Sequence[str]) -> str:
@@ -117,16 +157,19 @@ def code(best: Standing, model: Regressor, task: Task, left_out: Sequence[str]) 
             argument += f", {name}={getattr(model, name)!r}"
     given = {"sample_weight": task.is_weighted or None, "time": task.time, "groups": task.groups}
     keywords = "".join(f", {name}={name}" for name, value in given.items() if value is not None)
+    named = task.context_columns
+    keywords += "".join(f", {e}={repr(named[e]) if e in named else e}" for e in task.context)
+    new = "X_new" + ", exposure=exposure_new" * ("exposure" in task.context.keys() - named)
     lines = [
         "from lossfit import Regressor" + ", heads" * (not isinstance(head, str)),
         "",
         *([f"# X without {', '.join(map(repr, left_out))}"] if left_out else []),
         f"model = Regressor({argument})",
         f"model.fit(X, y{keywords})",
-        "model.predict(X_new)",
+        f"model.predict({new})",
     ]
     if next(iter(best.forecast.blend)) != "mse" and not best.is_point:
-        lines += ["dist = model.predict_distribution(X_new)", "dist.interval(0.9)"]
+        lines += [f"dist = model.predict_distribution({new})", "dist.interval(0.9)"]
     return "\n".join(lines)
 
 
@@ -153,6 +196,7 @@ def _cost_of_mse(
         said += f" For the mean alone, {changes[of_mean]}"
     if math.isfinite(total := best.scores.get("total_ratio", math.nan)):
         said += f" Its predictions add up to {total:.2f} times the actual total"
+        said += " of capped values" * (judge.horizon != math.inf)
         said += f" (mse: {mse.scores['total_ratio']:.2f})."
     return [said]
 

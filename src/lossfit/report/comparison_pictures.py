@@ -1,5 +1,6 @@
 """The pictures in a comparison's page."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from lossfit.report import canvas, html, plots
@@ -27,8 +28,16 @@ def ranking(result: "Comparison") -> list[Picture]:
     if result.judge.task.period is not None:
         return []
     forecasts = _forecasts(result)
-    shown = {n: forecasts[n].prediction for n in (result.best_name, "mse") if n in forecasts}
-    return html.ranking_pictures(result.judge.y, shown, result.judge.weight)
+    names = [name for name in (result.best_name, "mse") if name in forecasts]
+    shown = {name: result.judge.ordered(forecasts[name]) for name in names}
+    y, _, weight = shown[result.best_name]
+    return html.ranking_pictures(
+        y,
+        {name: rows.prediction for name, rows in shown.items()},
+        weight,
+        is_rate=result.judge.exposure is not None,
+        has_totals=result.judge.exposure is None or result.horizon is None,
+    )
 
 
 def examples(result: "Comparison") -> list[Picture]:
@@ -58,6 +67,7 @@ def _example(result: "Comparison", head: str, kind: str, row: int) -> Picture:
             ax.set_xticks(range(len(task.order)), [canvas.label(level) for level in task.order])
 
     actual = f"{label:,.6g}" if task.order is None else task.order[int(label)]
+    actual = f"{actual} or more" if label == result.horizon else actual
     return picture(f"A {kind} prediction", f"The label turned out to be {actual}.", draw, True)
 
 
@@ -66,9 +76,11 @@ def _histogram(result: "Comparison", title: str, heads: list[str]) -> Picture:
     fitted = {name: forecasts[name].distribution for name in heads if name in forecasts}
     shapes = {name: dist for name, dist in fitted.items() if dist is not None}
     about: dict[str, Any] = {"target": task.target, "period": task.period, "order": task.order}
-    return picture(
-        title, "", lambda ax: plots.plot_target(judge.y, shapes, judge.weight, ax=ax, **about)
-    )
+    # The distributions are of the first round, and censoring's weights must apply to them too.
+    rows = slice(None if result.horizon is None else len(judge.rounds[0].scored))
+    rows = rows if (judge.y[rows] < judge.horizon).any() else slice(None)
+    draw = partial(plots.plot_target, judge.y[rows], shapes, judge.weight[rows], **about)
+    return picture(title, "", lambda ax: draw(ax=ax, horizon=judge.horizon))
 
 
 def _forecasts(result: "Comparison") -> dict[str, "Forecast"]:

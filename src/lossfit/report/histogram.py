@@ -32,11 +32,13 @@ def plot_target(
     target: str = "y",
     period: float | None = None,
     order: Sequence[Any] | None = None,
+    horizon: float = math.inf,
     ax: Any = None,
 ) -> Any:
     """The labels' histogram, and over it each distribution averaged over its rows.
 
-    A spike at zero is given in the legend. With `order`, labels are places in it, from 0.
+    A spike at zero is given in the legend. With `order`, labels are places in it, from 0. Labels
+    capped at `horizon` get no bar.
     """
     from matplotlib import ticker
 
@@ -45,9 +47,11 @@ def plot_target(
     values, weights = values[weight > 0], weight[weight > 0]
     if period is not None:
         values = values % period
-    bars = _bars(values, weights, period)
+    seen = values < horizon
+    bars = _bars(values[seen], weights[seen], period)
+    edges = np.minimum(bars.edges, np.nextafter(horizon, -math.inf))
     # Bars hold their upper edge, as differences of a cdf do.
-    places = np.searchsorted(bars.edges, values)
+    places = np.searchsorted(edges, values)
     heights = np.bincount(places, weights, len(bars.edges) + 1)[1:-1] / weights.sum()
     name = "actual" + bars.zeros_apart * f": {weighted.mean(values == 0, weights):.1%} zero"
     drawn = {name: ax.stairs(heights, bars.edges, fill=True, color=canvas.ACTUAL)}
@@ -56,7 +60,7 @@ def plot_target(
         few = slice(None, None, -(-len(dist) // MOST_ROWS))
         share = weight[few] if len(dist) == len(weight) else None
         dist, name = dist[few], canvas.label(name)
-        steps = np.diff([dist.cdf(edge) for edge in bars.edges], axis=0)
+        steps = np.diff([dist.cdf(edge) for edge in edges], axis=0)
         fitted = np.average(steps if period is None else (steps + 1e-9) % 1, 1, share)
         if bars.zeros_apart:
             zero = np.average(dist.prob_zero(), weights=share)

@@ -1,7 +1,8 @@
 """Self-contained HTML pages: no scripts, and nothing to fetch."""
 
+import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,7 @@ import jinja2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lossfit import __version__
+from lossfit import __version__, metrics
 from lossfit.atomic import atomic_write
 from lossfit.report import cells, plots
 from lossfit.report.figures import Picture, picture
@@ -42,6 +43,9 @@ def write_evaluation(
     sample_weight: ArrayLike | None = None,
     target: str = "y",
     period: float | None = None,
+    horizon: float = math.inf,
+    exposure: np.ndarray | None = None,
+    notes: Sequence[str] = (),
 ) -> None:
     """A page for the predictions of any models. `scores` holds each model's scores by name."""
     y = np.asarray(y, dtype=float)
@@ -52,28 +56,48 @@ def write_evaluation(
         for model, row in scores.items()
     }
     histogram = partial(plots.plot_target, y, None, sample_weight, target=target, period=period)
-    pictures = [picture("The target", "", lambda ax: histogram(ax=ax))]
+    pictures = [picture("The target", "", lambda ax: histogram(ax=ax, horizon=horizon))]
     if period is None:
-        pictures += ranking_pictures(y, predictions, sample_weight)
+        labels, weight = y, sample_weight
+        if exposure is not None:
+            rates = {n: metrics.rates(y, x, exposure, weight) for n, x in predictions.items()}
+            labels, _, weight = next(iter(rates.values()))
+            predictions = {name: found.prediction for name, found in rates.items()}
+        is_rate, has_totals = exposure is not None, horizon == math.inf
+        pictures += ranking_pictures(labels, predictions, weight, is_rate, has_totals)
     page = render(
-        "evaluation.html", target=target, count=len(y), names=names, rows=rows, pictures=pictures
+        "evaluation.html",
+        target=target,
+        count=len(y),
+        names=names,
+        rows=rows,
+        pictures=pictures,
+        notes=notes,
     )
     write(path, page)
 
 
 def ranking_pictures(
-    y: np.ndarray, predictions: Mapping[str, np.ndarray], weight: ArrayLike | None
+    y: np.ndarray,
+    predictions: Mapping[str, np.ndarray],
+    weight: ArrayLike | None,
+    is_rate: bool = False,
+    has_totals: bool = True,
 ) -> list[Picture]:
-    """A decile chart for each model, and their gain curves if the labels make a total."""
+    """A decile chart for each model, and their gain curves if the labels make a total.
+
+    Predictions that are not capped as their labels are have no totals to compare, so no deciles.
+    """
+    per_unit = " Rows count by their exposure, and are ordered by their rates." * is_rate
 
     def deciles(name: str) -> Picture:
         caption = "Falling bars show a good order, and dots on their tops show true totals."
         draw = partial(plots.plot_deciles, y, predictions[name], weight)
-        return picture(f"Deciles: {name}", caption, lambda ax: draw(ax=ax))
+        return picture(f"Deciles: {name}", caption + per_unit, lambda ax: draw(ax=ax))
 
-    pictures = [deciles(name) for name in list(predictions)[:MOST_DECILE_CHARTS]]
+    pictures = [deciles(name) for name in list(predictions)[:MOST_DECILE_CHARTS] if has_totals]
     if y.min() >= 0 and np.average(y, weights=weight) > 0:  # type: ignore[arg-type]
         caption = "How much of the total the rows with the highest predictions hold."
         draw = partial(plots.plot_gain, y, predictions, weight)
-        pictures.append(picture("Gain curve", caption, lambda ax: draw(ax=ax)))
+        pictures.append(picture("Gain curve", caption + per_unit, lambda ax: draw(ax=ax)))
     return pictures
