@@ -72,7 +72,7 @@ def predict(
             show("Predicting", start, X.height, "rows")
             given = {entry: column.slice(start, BATCH) for entry, column in context.items()}
             found = _outputs(fitted, X.slice(start, BATCH), given, statistic, levels, limits)
-            batches.append(pl.DataFrame(found))
+            batches.append(pl.DataFrame(found).fill_nan(None))  # as where a video has no length
     write_table(pl.DataFrame([*kept, *pl.concat(batches)]), out)
 
 
