@@ -179,6 +179,17 @@ def test_fitted_buckets_with_atoms_and_tails(head):
     np.testing.assert_allclose(distribution._log_at_least(y), wanted, atol=1e-9)
 
 
+@pytest.mark.parametrize("link", ["logit", "probit"])
+def test_an_ordinal_upper_tail_keeps_its_digits_in_single_precision(link):
+    y = np.arange(1.0, 7.0)
+    head = heads.Ordinal(link=link).fitted(np.tile(y, 50))
+    raw = np.tile([-25.0, 0.0], (6, 1))
+    wanted = head.distribution(raw)._log_at_least(y)
+    assert wanted[-1] < -25
+    found = head.distribution(torch.tensor(raw).float())._log_at_least(torch.tensor(y).float())
+    np.testing.assert_allclose(found, wanted, rtol=1e-5)
+
+
 @pytest.mark.parametrize("bound", [2.0, 6.0, 9.0, 1e6])
 def test_unlikely_buckets_keep_their_gradient(bound):
     logits = [np.float32([value]) for value in (0, 0, -200, -300)]

@@ -168,7 +168,7 @@ def take_flat(x: np.ndarray, index: np.ndarray) -> np.ndarray:
 
 
 def pick(x: np.ndarray, index: np.ndarray) -> np.ndarray:
-    """From each row of `x`, the entry that `index` names."""
+    """From each row of `x`, the entry that `index` names. A lone row serves several indices."""
     return np.take_along_axis(x, index[..., None], axis=-1)[..., 0]
 
 

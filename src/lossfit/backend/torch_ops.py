@@ -154,6 +154,8 @@ def take_flat(x: Tensor, index: Tensor) -> Tensor:
 
 
 def pick(x: Tensor, index: Tensor) -> Tensor:
+    if x.ndim > 1 and x.shape[-2] == 1:  # gather does not broadcast
+        return x[..., 0, :].gather(-1, index)
     return x.gather(-1, index[..., None])[..., 0]
 
 

@@ -14,6 +14,7 @@ from lossfit.distributions.binning import Binning
 from lossfit.distributions.lookup import Lookup
 
 _FEW_PIECES = 64  # up to this many, a quadrature can afford several nodes in each
+_FAR_TAIL = 1e-5  # below this, rounding in a sum of probabilities spoils its second differences
 
 
 class BucketModel(Protocol):
@@ -21,7 +22,8 @@ class BucketModel(Protocol):
 
     def probabilities(self, raw: Array) -> Array: ...
 
-    def log_probability(self, raw: Array, index: Array) -> Array: ...
+    def log_probability(self, raw: Array, index: Array) -> Array:
+        """For one `index` in each row; or for several, where `raw` is (..., 1, outputs)."""
 
 
 class _Given:
@@ -29,7 +31,7 @@ class _Given:
         return raw
 
     def log_probability(self, raw: Array, index: Array) -> Array:
-        return backend.of(raw).log(backend.of(raw).pick(raw, index))
+        return _log(backend.of(raw).pick(raw, index))
 
 
 class _Pieces(NamedTuple):
@@ -88,19 +90,27 @@ class Binned(Distribution):
         return xp.where(y == y, chance + self.binning.log_within(y, index), y)
 
     def _log_at_least(self, y: Array) -> Array:
-        xp, index, last = backend.of(y), self.binning.bucket_of(y), self._width - 1
-        chances = self.model.probabilities(self.raw)
-        share = xp.like(self.binning.share_from(y, index), chances)
-        own = xp.log(xp.where(share > 0, share, 1.0)) + self.model.log_probability(self.raw, index)
-        place = xp.cumsum(xp.zeros_like(xp.like(self.binning.mass, chances)) + 1) - 1
-        total = xp.sum(xp.where(place > xp.like(index, chances)[..., None], chances, 0.0))
-        # Where the later buckets' chances round to nothing, the next one's log still has a slope.
-        following = self.model.log_probability(self.raw, xp.clip(index + 1, None, last))
-        summed = total > (1e-290 if xp.bytes_each(total) == 8 else 1e-30)
-        later = xp.where(summed, xp.log(xp.where(summed, total, 1.0)), -np.inf)
-        later = xp.where(later < following - 1e-3, following, later)
-        parts = [xp.where(share > 0, own, -np.inf), xp.where(index < last, later, -np.inf)]
-        return xp.where((index == 0) & (share == 1), 0.0, xp.logsumexp(xp.stack(parts)))
+        xp, index = backend.of(y), self.binning.bucket_of(y)
+        share = self.binning.share_from(y, index)
+        if backend.is_numpy(y) and xp.bytes_each(self.raw) == 8 and self.shape == y.shape != ():
+            # Boosters ask often, and in double precision a plain sum serves all but the far tail.
+            chances, later = self.model.probabilities(self.raw), np.arange(self._width)
+            total = xp.sum(chances * (later > index[..., None])) + share * xp.pick(chances, index)
+            found, far = np.log(np.maximum(total, _FAR_TAIL)), total < _FAR_TAIL
+            if far.any():
+                found[far] = self[far]._summed_in_logs(index[far], share[far])
+        else:
+            found = self._summed_in_logs(index, share)
+        return xp.where((index == 0) & (share == 1), 0.0, found)
+
+    def _summed_in_logs(self, index: Array, share: Array) -> Array:
+        """The log-chance of `share` of a bucket and all later ones. Their probabilities may
+        underflow, or be differences of numbers near 1."""
+        xp, own = backend.of(share), index[..., None]
+        place = xp.integers(xp.cumsum(xp.zeros_like(xp.like(self.binning.mass, share)) + 1)) - 1
+        logs = self.model.log_probability(self.raw[..., None, :], place + xp.zeros_like(own))
+        logs = xp.where(place == own, logs + xp.like(_log(share), logs)[..., None], logs)
+        return xp.logsumexp(xp.where(place < own, -np.inf, logs))
 
     @property
     def _bins(self) -> Binning:
@@ -300,6 +310,12 @@ def merge_alike(
         else:
             merged.append((weight, part))
     return merged
+
+
+def _log(chance: Array) -> Array:
+    """With no NaN in the gradient of a chance of 0."""
+    xp = backend.of(chance)
+    return xp.where(chance == 0, -np.inf, xp.log(xp.where(chance == 0, 1.0, chance)))
 
 
 def _earlier(values: np.ndarray) -> np.ndarray:
