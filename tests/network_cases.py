@@ -11,10 +11,8 @@ from numpy.testing import assert_allclose
 from lossfit import backend, heads
 
 ROWS = 48
-# A head that cannot do without context is swept in `WITH_CONTEXT` alone.
-PLAIN = [case for case in CASES if not case.needs_context]
-NAMED = [heads.get(name) for name in heads.names()]
-DEFAULTS = [case for case in NAMED if not case.needs_context]
+DEFAULTS = CASES[: len(heads.names())]
+NAMED = [heads.get(name) for name in heads.names()]  # some of these need context
 # With the defaults, these reach every formula.
 OPTIONS = [
     heads.Buckets(smoothing="gaussian", refine=True, n_basis=3),

@@ -10,11 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from head_cases import labels_for
+from head_cases import CASES, labels_for
 from network_cases import (
     DEFAULTS,
     OPTIONS,
-    PLAIN,
     ROWS,
     WITH_CONTEXT,
     Expectile,
@@ -29,7 +28,7 @@ from torch.utils._pytree import tree_leaves
 from lossfit import backend, distributions, heads, torch_cpu, torch_loss
 from lossfit.torch import HeadLayer
 
-every_case = pytest.mark.parametrize("case", PLAIN, ids=repr)
+every_case = pytest.mark.parametrize("case", CASES, ids=repr)
 every_formula = pytest.mark.parametrize("case", DEFAULTS + OPTIONS, ids=repr)
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 
