@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from lossfit.regressor import Regressor, load
 
 __all__ = ["Regressor", "compare", "distributions", "heads", "load", "metrics"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Nothing loads until it is used: start-up is quick, and a network never pulls in LightGBM.
 _HOMES = {"Regressor": "regressor", "compare": "comparison", "load": "regressor"}

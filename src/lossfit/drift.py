@@ -70,18 +70,16 @@ class _Measure(NamedTuple):
     actual: np.ndarray
     predicted: np.ndarray | float
     matters: float  # a smaller change is no reason to refit
+    rows: np.ndarray | slice = slice(None)  # those that `actual` is for
 
 
-def baseline(
-    forecast: Forecast, held_out: Observed, fitted_weight: np.ndarray, adds_up: bool
-) -> Baseline:
-    """`adds_up` says that predictions were made to add up to the labels of all the fitted rows."""
-    found = {}
-    for measure in _measures(forecast, held_out):
-        gap, spread = _gap(measure, held_out.weight)
-        found[measure.name] = (gap, spread, _effective(held_out.weight))
-        if measure.name == MEAN and adds_up:
-            found[MEAN] = (0.0, math.hypot(gap, spread), _effective(fitted_weight))
+def baseline(forecast: Forecast, held_out: Observed, matched: Observed | None) -> Baseline:
+    """`matched` are the labels that predictions were made to add up to, if any."""
+    found = {m.name: _summary(m, held_out.weight) for m in _measures(forecast, held_out)}
+    if matched is not None:
+        own, rows = _summary(_Measure(MEAN, matched.y, 0.0, 0.0), matched.weight)[1:]
+        # The labels' own spread counts whales that are in every prediction but were not held out.
+        found[MEAN] = (0.0, max(math.hypot(*found[MEAN][:2]), own), rows)
     return found
 
 
@@ -97,13 +95,13 @@ def judge(forecast: Forecast, new: Observed, before: Baseline, rate: float) -> D
     measures = [measure for measure in _measures(forecast, new) if measure.name in before]
     checks = []
     for measure in measures:
-        gap, spread = _gap(measure, new.weight)
+        gap, spread, rows = _summary(measure, new.weight)
         old_gap, old_spread, old_rows = before[measure.name]
         # A sample that missed the rare large values also understates their spread.
-        error = max(spread, old_spread) * math.sqrt(1 / _effective(new.weight) + 1 / old_rows)
+        error = max(spread, old_spread) * math.sqrt(1 / rows + 1 / old_rows)
         change = gap - old_gap
         p_value = float(2 * special.ndtr(-abs(change) / (error + 1e-300)))
-        found = float(np.average(measure.actual, weights=new.weight))
+        found = float(np.average(measure.actual, weights=new.weight[measure.rows]))
         moved = p_value < rate / len(measures) and abs(change) > measure.matters
         checks.append(Check(measure.name, found - change, found, p_value, bool(moved)))
     return Drift(tuple(checks), len(new.y), rate)
@@ -124,6 +122,7 @@ def _measures(forecast: Forecast, observed: Observed) -> Iterator[_Measure]:
         if (chance := blend.prob_zero()).any():
             rarer = min(chance.mean(), 1 - chance.mean())
             yield _Measure("zeros", 1.0 * (observed.y == 0), chance, min(0.03, rarer / 5))
+            yield from _beyond_zero(blend, observed.y, chance)
     yield from _levels("their forecast's", blend, observed.y, FORECAST_LEVELS, 0.06)
     if head := next((head for head in forecast.heads if isinstance(head, BinnedHead)), None):
         head = head if head.shared is None else head.with_shared(0 * head.shared)
@@ -135,6 +134,16 @@ def _mean(observed: Observed, predicted: np.ndarray) -> _Measure:
     matters = min(0.05 * np.abs(observed.y).mean(), 0.1 * observed.y.std())
     rounding = 1e-4 * np.abs(predicted).mean() * (not matters)
     return _Measure(MEAN, observed.y, predicted, matters + rounding)
+
+
+def _beyond_zero(blend: Distribution, y: np.ndarray, zero: np.ndarray) -> Iterator[_Measure]:
+    """Where most labels are zero, the other checks hardly see the size of the rest."""
+    rows = np.flatnonzero(y)
+    if len(rows) >= FEWEST_ROWS:
+        some, y, zero = blend[rows], y[rows], zero[rows]
+        level = (some.cdf(np.nextafter(y, -np.inf)) + some.cdf(y)) / 2 - zero * (y > 0)
+        level = np.clip(level / np.maximum(1 - zero, 1e-12), 0, 1)
+        yield _Measure("mean percentile of non-zero labels", level, 0.5, 0.02, rows)
 
 
 def _levels(
@@ -149,12 +158,9 @@ def _levels(
         yield _Measure(name, share, chance, size * math.sqrt(level * (1 - level)))
 
 
-def _gap(measure: _Measure, weight: np.ndarray) -> tuple[float, float]:
-    """The mean of actual less predicted, and its spread as the weights make it count."""
-    errors = measure.actual - measure.predicted
+def _summary(measure: _Measure, weight: np.ndarray) -> tuple[float, float, float]:
+    """The mean of actual less predicted, its spread, and the rows that the weights amount to."""
+    errors, weight = measure.actual - measure.predicted, weight[measure.rows]
     gap = float(np.average(errors, weights=weight))
-    return gap, math.sqrt(np.average((errors - gap) ** 2, weights=weight**2))
-
-
-def _effective(weight: np.ndarray) -> float:
-    return float(weight.sum() ** 2 / (weight @ weight))
+    spread = math.sqrt(np.average((errors - gap) ** 2, weights=weight**2))
+    return gap, spread, float(weight.sum() ** 2 / (weight @ weight))

@@ -29,6 +29,7 @@ def examples():
         "age": np.where(rng.random(ROWS) < 0.1, np.nan, age.round(2)),
         "member": rng.random(ROWS) < 0.5,
     }
+    columns["length"] = length = 5.0 + day % 20
     score = 0.5 * age + 0.6 * (city == 1) + day / 365 + 0.5 * rng.normal(size=ROWS)
     spend = (rng.normal(age + 0.5) > 0) * np.exp(2 + score)
     # No one family fits this, so that "auto" blends several.
@@ -42,6 +43,8 @@ def examples():
         "ordinal": (heads.Ordinal(order=order), np.array(order)[np.digitize(score, [0.3, 1.1])]),
         "negative_binomial": ("negative_binomial", rng.poisson(np.exp(score))),
         "von_mises": (heads.VonMises(period=24), 4 * score % 24),
+        "exposure": ("zi_gamma", spend),
+        "watch_time": (heads.WatchTime(duration="length"), np.minimum(spend, length + age**2 / 9)),
         "mlp": (heads.Ordinal(n_buckets=8), spend),
     }
 
@@ -50,14 +53,15 @@ def main(only):
     folder = Path(__file__).parent / f"v{model_file.VERSION}"
     folder.mkdir(exist_ok=True)
     X, cases = examples()
-    gaps = pl.DataFrame({"city": ["Apia"]})
+    gaps = pl.DataFrame({"city": ["Apia"], "length": [9.0]})
     new = pl.concat([X.head(NEW_ROWS), gaps], how="diagonal")
     new.write_csv(folder / "rows.csv")
     for name, (head, y) in cases.items():
         if only and name not in only:
             continue
         engine = name if name in PARAMS else "lightgbm"
-        model = Regressor(head, engine, PARAMS[engine], n_jobs=1).fit(X, y)
+        model = Regressor(head, engine, PARAMS[engine], n_jobs=1)
+        model.fit(X, y, exposure="length" if name == "exposure" else None)
         if head == "auto" and len(model.heads_) < 2:
             raise SystemExit("auto chose one head; change its labels so that a blend is stored.")
         model.save(folder / f"{name}.lossfit")

@@ -7,7 +7,7 @@ import warnings
 import typer
 
 from lossfit import __version__
-from lossfit.cli import compare, demo, evaluate, fit, predict, terminal
+from lossfit.cli import compare, demo, drift, evaluate, fit, predict, terminal
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -15,7 +15,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, compare.compare, fit.fit, predict.predict, evaluate.evaluate):
+for command in (
+    demo.demo,
+    compare.compare,
+    fit.fit,
+    predict.predict,
+    evaluate.evaluate,
+    drift.drift,
+):
     app.command()(command)
 
 

@@ -24,6 +24,7 @@ def summary(z: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def recentred(head: Linked, start: list[Output], z: np.ndarray, weight: np.ndarray) -> list[Output]:
     """`start`, with each centre moved within its bounds to where the head's loss is least."""
-    trial = head.with_constants({"outputs": np.array(start).T, "shift": 0.0, "scale": 1.0})
+    table = np.array(start).T
+    trial = head.carrying({}).with_constants({"outputs": table, "shift": 0.0, "scale": 1.0})
     centres = trial.best_centres(*summary(z, weight), tolerance=1e-14)
     return [output._replace(centre=x) for output, x in zip(start, centres, strict=True)]

@@ -10,7 +10,6 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-FEW_LEVELS = 10  # this many distinct labels are ratings or the like, and have no tail to extend
 MOST_TAIL_POINTS = 2000
 # Under one of these a normal, gamma or log-normal tail is a straight line in the normal score.
 STRAIGHTENERS: list[tuple[Callable[[np.ndarray], np.ndarray], ...]] = [
@@ -67,7 +66,7 @@ def _tail(
 ) -> np.ndarray:
     """The values that are exceeded with these chances, given that `unseen` lies beyond `start`."""
     values, place = np.unique(y, return_inverse=True)
-    if len(values) <= FEW_LEVELS:
+    if len(values) < 3:
         return np.full(len(chances), start)
     mass = np.bincount(place, share)
     score = special.ndtri(np.clip(np.cumsum(mass) - mass / 2, 1e-12, 1 - 1e-12))

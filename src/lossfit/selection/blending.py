@@ -8,22 +8,29 @@ from scipy import stats
 
 from lossfit.distributions import Distribution
 from lossfit.distributions.pooling import crps_products
+from lossfit.heads.context import CENSORED
+from lossfit.heads.rows import Observed
 
 METRICS = ("crps", "mse", "deviance", "gini")
 MOST_HEADS = 6
 BLOCKS, RESAMPLES = 40, 64
+CELLS = 32
 EVENNESS = 0.5  # of a resample; 1 is the Bayesian bootstrap, which is too sure of a winner
 LEAST_WEIGHT = 0.15  # a lighter member adds more to the cost of predicting than to the fit
 
 
 def blend_weights(
-    parts: Sequence[Distribution], y: np.ndarray, weight: np.ndarray, metric: str, seed: int
+    parts: Sequence[Distribution], observed: Observed, metric: str, seed: int
 ) -> np.ndarray:
     """The mean of the best weights over resamples of the rows. Where the rows cannot tell two
     members apart, that shares the weight between them instead of picking one by luck."""
+    y, weight, context = observed
     blends = _simplex(len(parts), 10 if len(parts) < 5 else 5)
     in_block = np.equal.outer(np.arange(BLOCKS), np.arange(len(y)) % BLOCKS) * weight
-    if metric == "crps":
+    if CENSORED in context:  # the CRPS needs whole labels, and a log score does not
+        chances = _chances(parts, y, context[CENSORED] != 0)
+        losses = in_block @ -np.log(chances @ blends.T + 1e-12)
+    elif metric == "crps":
         products = np.tensordot(in_block, crps_products(parts, y), 1)
         losses = np.einsum("bij,pi,pj->bp", products, blends, blends)
     else:
@@ -34,6 +41,17 @@ def blend_weights(
     found = blends[np.nan_to_num(resampled, nan=np.inf).argmin(axis=1)].mean(axis=0)
     found[found < min(LEAST_WEIGHT, found.max())] = 0
     return found / found.sum()
+
+
+def _chances(parts: Sequence[Distribution], y: np.ndarray, censored: np.ndarray) -> np.ndarray:
+    """(rows, parts): of reaching a censored label, or else of the cell that the label lies in.
+    Cells make heads with atoms and heads without comparable."""
+    finished = y if censored.all() else y[~censored]
+    tops = np.unique(np.quantile(finished, np.arange(1, CELLS + 1) / CELLS, method="lower"))
+    edges, cell = np.concatenate([[-np.inf], tops, [np.inf]]), np.searchsorted(tops, y)
+    low = np.where(censored, np.nextafter(y, -np.inf), edges[cell])
+    high = np.where(censored, np.inf, edges[cell + 1])
+    return np.transpose([np.maximum(part.sf(low) - part.sf(high), 0) for part in parts])
 
 
 def _simplex(size: int, steps: int) -> np.ndarray:

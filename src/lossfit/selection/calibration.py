@@ -97,13 +97,12 @@ def _narrowing(trial: Trial, held_out: Observed) -> np.ndarray:
 
 def estimates_mean(head: Head, observed: Observed) -> bool:
     """Whether the predictions of this newly fitted head are meant to add up to the labels."""
-    y, weight, context = observed
-    if head.period is not None or head.order is not None or CENSORED in context:
+    if head.period is not None or head.order is not None:
         return False
     if head.has_distribution or head.needs_context:
         return True
-    gap = head.predict(np.zeros(head.n_outputs)) - np.average(y, weights=weight)
-    return bool(abs(gap) <= 1e-9 * np.ptp(y))
+    gap = head.predict(np.zeros(head.n_outputs)) - np.average(observed.y, weights=observed.weight)
+    return bool(abs(gap) <= 1e-9 * np.ptp(observed.y))
 
 
 def matching_total(
@@ -116,7 +115,10 @@ def matching_total(
     alone. A gap that one wild label makes is within sampling error, and moves nothing.
     """
     head, raw = finished.head, finished.raw[counted]
-    y, weight, context = sample.observed(counted)
+    observed = sample.observed(counted)
+    if CENSORED in observed.context:
+        observed = observed.completed(observed.distribution(head, raw + offset))
+    y, weight, context = observed
     share, context = weight / weight.sum(), head.own(context)
     wanted, unit = share @ y, np.ptp(y)
     if not unit:

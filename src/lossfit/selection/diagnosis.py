@@ -63,12 +63,16 @@ def racing(observed: Observed, metric: str) -> list[Head]:
     if EXPOSURE in context:
         heads.ZIGamma().check_numbers(observed.y)
         return _extrapolating(shape, y.min() > 0)
-    if _unseen_share(observed) > MOST_UNSEEN and shape.levels > FEW_LEVELS:
-        if shape.is_share:
-            return [heads.Beta()]
-        amounts = _extrapolating(shape, y.min() > 0) if shape.is_non_negative else []
-        return amounts if shape.is_amount else [heads.Normal(), heads.StudentT(), *amounts]
-    return candidates(shape, metric)
+    if CENSORED not in context:
+        return candidates(shape, metric)
+    # Few labels show the upper tail, so several families compete to say what it is like.
+    families = _families(shape, metric)
+    if shape.is_non_negative and not shape.is_share:
+        amounts = _extrapolating(shape, y.min() > 0)
+        families = amounts + [head for head in families if head not in amounts]
+    if _unseen_share(observed) > MOST_UNSEEN:
+        return families if shape.is_count or shape.lean > 2 else [*families, heads.Normal()]
+    return candidates(shape, metric) if shape.levels <= FEW_LEVELS else [heads.Ordinal(), *families]
 
 
 def warn_of_unseen_tail(chosen: list[Head], observed: Observed) -> None:

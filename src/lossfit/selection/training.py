@@ -7,10 +7,10 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from lossfit import drift, engines
-from lossfit.distributions import Mixture
 from lossfit.engines.base import Engine, Fit, Folds, Progress
 from lossfit.heads import Head
 from lossfit.heads.base import require_choice
+from lossfit.heads.context import CENSORED
 from lossfit.model import Baseline, Member, Model
 from lossfit.selection import blending, calibration, diagnosis, splits
 from lossfit.selection.problem import Problem
@@ -18,7 +18,7 @@ from lossfit.selection.problem import Problem
 FEWEST_ROWS = 10  # fewer cannot tell a pattern from chance, and get the best constant
 SMALL_TABLE, FOLDS = 1000, 5
 MOST_BLENDING_ROWS = 4000
-MOST_BASELINE_ROWS = 4000
+MOST_BASELINE_ROWS = 20_000
 # The mean of the folds errs less than any one of them. As in the .632 bootstrap, its outputs on new
 # rows are taken to lie this far from the held-out outputs towards those on its own rows.
 FOLD_GAIN = 0.2
@@ -83,6 +83,8 @@ def _heads(problem: Problem, metric: str) -> list[Head]:
             raise ValueError(f"{point[0]} is a point head, with no distribution to blend.")
         if len({(head.period, head.order) for head in heads}) > 1:
             raise ValueError("Heads in a blend must agree on any period and order of the labels.")
+        if CENSORED in observed.context and metric != "crps":
+            raise ValueError(f"metric={metric!r} cannot be judged on censored labels; use 'crps'.")
         if heads[0].period is not None and metric != "crps":
             raise ValueError(f"metric={metric!r} does not suit angles; use 'crps'.")
     return heads
@@ -106,8 +108,7 @@ def _weights(
     few = slice(None, None, -(-len(rows) // MOST_BLENDING_ROWS) if settings.metric == "crps" else 1)
     some = problem.sample.observed(rows[few])
     parts = [some.distribution(e.fit.head, e.fit.held_out_raw[few] + e.offset) for e in entrants]
-    y, weight, _ = some.completed(Mixture(parts))
-    return blending.blend_weights(parts, y, weight, settings.metric, settings.seed)
+    return blending.blend_weights(parts, some, settings.metric, settings.seed)
 
 
 def _finish(
@@ -142,8 +143,8 @@ def _finish(
     raws = [trial.raw[few] + offset for trial, offset in zip(trials, offsets, strict=True)]
     forecast = drift.Forecast([trial.head for trial in trials], raws, weights.tolist())
     adds_up = entrants[0].estimates_mean and any(ratio is None for _, ratio in members)
-    fitted_weight = sample.weight[problem.own]
-    return members, drift.baseline(forecast, observed.take(few), fitted_weight, adds_up)
+    matched = sample.observed(problem.own) if adds_up else None
+    return members, drift.baseline(forecast, observed.take(few), matched)
 
 
 def _with_true_totals(finished: list[tuple[Member, float | None]]) -> tuple[Member, ...]:
