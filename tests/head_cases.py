@@ -26,6 +26,7 @@ VARIANTS = [
     ("ordinal", {"link": "probit"}),
     ("ordinal", {"row_scale": False}),
     ("ordinal", {"edges": "log", "n_buckets": 12}),
+    ("watch_time", {"duration": 4.0, "n_basis": None, "n_buckets": 12}),
     ("von_mises", {"period": 24}),
     ("mixture", {"k": 3}),
     ("mixture", {"family": "laplace"}),
@@ -36,8 +37,14 @@ VARIANTS = [
     ("quantile", {"levels": (0.05, 0.25, 0.75, 0.95)}),
 ]
 
+
+def default(name):
+    """The unfitted head of this name, in a form that needs no context."""
+    return heads.get(name, **({"duration": 6.0} if name == "watch_time" else {}))
+
+
 # Unfitted heads; `ids=repr` names them in a parametrised test.
-CASES = [heads.get(name) for name in heads.names()]
+CASES = [default(name) for name in heads.names()]
 CASES += [heads.get(name, **options) for name, options in VARIANTS]
 
 
@@ -55,3 +62,14 @@ def labels_for(head, rows, seed=0):
     if head.accepts(np.array([0.0, 0.5])):
         return np.where(chance < 0.4, 0.0, amount)
     return amount if head.accepts(np.array([0.5])) else rng.poisson(amount).astype(float)
+
+
+def plays(rows, kind="looping"):
+    """Interest, watch times and video lengths, a few of them missing. Plays that reach the end
+    run on ("looping"), stop there ("capped"), or run on and are timed in "whole" seconds."""
+    rng = np.random.default_rng(0)
+    interest, length = rng.normal(size=rows), np.round(rng.lognormal(3.3, 0.9, rows)) + 2
+    stay = rng.lognormal(2 + interest, 1.2) * (rng.random(rows) > 0.1)
+    y = np.where(stay < length, stay, length + (kind != "capped") * rng.gamma(2, 1, rows))
+    length[rng.random(rows) < 0.03] = np.nan
+    return interest, np.round(y) if kind == "whole" else y, length

@@ -5,7 +5,8 @@ from head_cases import labels_for
 
 from lossfit import heads
 
-NAMES = [*heads.names(), "auto"]
+PLAIN_NAMES = [name for name in heads.names() if not heads.get(name).needs_context]
+NAMES = [*PLAIN_NAMES, "auto"]
 
 
 def unfitted(name):

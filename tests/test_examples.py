@@ -4,8 +4,7 @@ import runpy
 from pathlib import Path
 
 import pytest
-
-from lossfit import heads
+from table_cases import PLAIN_NAMES
 
 ROOT = Path(__file__).parent.parent
 
@@ -39,4 +38,4 @@ def test_the_benchmark_of_losses_lists_every_head(monkeypatch):
     monkeypatch.syspath_prepend(ROOT)
     from benchmarks.usual_losses import PAIRS
 
-    assert sorted({pair.head.name for pair in PAIRS}) == heads.names()
+    assert sorted({pair.head.name for pair in PAIRS}) == PLAIN_NAMES

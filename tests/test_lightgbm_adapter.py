@@ -5,7 +5,7 @@ import pickle
 import lightgbm
 import numpy as np
 import pytest
-from table_cases import learnable
+from table_cases import PLAIN_NAMES, learnable
 
 import lossfit.lightgbm as adapter
 from lossfit import heads
@@ -18,7 +18,7 @@ def train(head, dataset, rounds=8, **keywords):
     return lightgbm.train(params, dataset, rounds, feval=adapter.metric(head), **keywords)
 
 
-@pytest.mark.parametrize("name", heads.names())
+@pytest.mark.parametrize("name", PLAIN_NAMES)
 def test_every_head_learns_and_stops_at_its_best_weighted_loss(name):
     X, y = learnable(heads.get(name), 600)
     y, weight = y.astype(np.float32), np.tile([1.0, 3.0], 150)

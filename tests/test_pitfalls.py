@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from table_cases import NAMES, learnable, names_where, summary, unfitted
+from table_cases import NAMES, PLAIN_NAMES, learnable, names_where, summary, unfitted
 
 from lossfit import engines, heads, metrics
 from lossfit.engines.base import Folds, Sample
@@ -168,7 +168,7 @@ def test_a_new_level_counts_as_missing_and_moves_no_other_row(fitted, name):
     assert found[0] == model.predict(gap)[0]
 
 
-@pytest.mark.parametrize("name", heads.names())
+@pytest.mark.parametrize("name", PLAIN_NAMES)
 def test_early_stopping_keeps_the_best_round_and_its_thresholds(engine, name):
     X, y = learnable(unfitted(name), 300)
     head, held_out = unfitted(name).compact().fitted(y), np.arange(300)[None] >= 150

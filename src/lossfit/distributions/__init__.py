@@ -15,6 +15,7 @@ from lossfit.distributions.normal import Normal
 from lossfit.distributions.poisson import Poisson
 from lossfit.distributions.student_t import StudentT
 from lossfit.distributions.von_mises import VonMises
+from lossfit.distributions.watch_time import WatchTime
 
 __all__ = [
     "Beta",
@@ -33,4 +34,5 @@ __all__ = [
     "StudentT",
     "Terms",
     "VonMises",
+    "WatchTime",
 ]

@@ -15,6 +15,7 @@ from lossfit.heads.registry import from_dict, get, names, register
 from lossfit.heads.symmetric import Laplace, Normal, StudentT
 from lossfit.heads.tweedie import Tweedie
 from lossfit.heads.von_mises import VonMises
+from lossfit.heads.watch_time import WatchTime
 from lossfit.heads.weighted_logistic import WeightedLogistic
 
 __all__ = [
@@ -38,6 +39,7 @@ __all__ = [
     "StudentT",
     "Tweedie",
     "VonMises",
+    "WatchTime",
     "WeightedLogistic",
     "ZIGamma",
     "from_dict",
