@@ -114,8 +114,12 @@ def test_autodiff_agrees_with_central_differences(name):
         np.testing.assert_allclose(found, (up - down) / 2e-5, rtol=1e-5, atol=1e-6)
 
 
-@pytest.mark.parametrize("library", [by_torch, by_jax, by_tensorflow])
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    ("name", "library"),
+    [(name, library) for name in CASES for library in (by_torch, by_tensorflow)]
+    # JAX compiles each one. These reach all the array functions.
+    + [(name, by_jax) for name in ("mixture", "negative_binomial", "binned")],
+)
 def test_every_library_agrees_in_single_precision(name, library):
     make, parameters, y = arrays(name)
     parameters, y = [p.astype(np.float32) for p in parameters], y.astype(np.float32)

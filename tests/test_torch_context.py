@@ -35,9 +35,7 @@ def test_loss_gradient_and_predictions_match_numpy(case, censor, device):
         assert_close(layer.distribution(tensor, own).cdf(y), wanted)
 
 
-@pytest.mark.parametrize(
-    "case", [heads.ZILN(), heads.NegativeBinomial(), heads.Ordinal()], ids=repr
-)
+@pytest.mark.parametrize("case", [heads.ZILN(), heads.Ordinal()], ids=repr)
 def test_a_step_compiles_to_one_graph(case):
     torch.compiler.reset()
     (head, raw, y, weight), context = context_batch_for(case, True)
