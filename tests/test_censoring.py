@@ -132,7 +132,7 @@ def test_a_column_marks_them_and_is_no_feature(tmp_path):
 def test_an_eval_set_has_its_own_bounds():
     X, y, censored, centre = customers(3000)
     held_out, model = (X[2000:], y[2000:]), Regressor("lognormal")
-    with pytest.raises(ValueError, match="eval_set: give its own context.*'censored'"):
+    with pytest.raises(ValueError, match=r"eval_set: give its own context.*'censored'"):
         model.fit(X[:2000], y[:2000], eval_set=held_out, censored=censored[:2000])
     held_out += (None, {"censored": censored[2000:]})
     model.fit(X[:2000], y[:2000], eval_set=held_out, censored=censored[:2000])

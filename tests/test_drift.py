@@ -6,9 +6,9 @@ import sys
 import numpy as np
 import polars as pl
 import pytest
+from test_model_file import STORED, rows
 
 from lossfit import Regressor, cli, heads, load
-from test_model_file import STORED, rows
 
 
 def customers(count, rng, price=1.0, buying=0.0, spread=0.8, mix=0.0):
@@ -85,7 +85,7 @@ def test_what_cannot_be_judged_is_refused(model):
     with pytest.raises(ValueError, match="rate must be"):
         model.drift(X, y, rate=5)
     old = rows(STORED / "v1").sample(40, with_replacement=True, seed=0)
-    with pytest.raises(ValueError, match="format version 1. Fit it again"):
+    with pytest.raises(ValueError, match=r"format version 1. Fit it again"):
         load(STORED / "v1" / "ziln.lossfit").drift(old, np.ones(40))
 
 

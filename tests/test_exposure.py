@@ -129,7 +129,7 @@ def test_exposure_is_never_dropped_or_assumed():
 def test_a_bad_exposure_is_named_unless_its_row_has_no_weight(bad):
     X, years, count, _ = policies(50)
     years[3] = bad
-    with pytest.raises(ValueError, match="exposure must be positive.*index 3"):
+    with pytest.raises(ValueError, match=r"exposure must be positive.*index 3"):
         Regressor("poisson").fit(X, count, exposure=years)
     model = Regressor("poisson").fit(X, count, np.arange(50) != 3, exposure=years)
     with pytest.raises(ValueError, match="exposure must be positive"):

@@ -15,6 +15,16 @@ def tally(y: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, np
     return values, np.bincount(inverse, weight) / weight.sum(), counts
 
 
+def uncut(y: np.ndarray, weight: np.ndarray, censored: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The distinct values, each row's place among them, and for each value Kaplan and Meier's
+    chance that a true label of that size is not cut off. Of equal labels, the censored leave
+    first: they tell nothing of whether the true label is just that value."""
+    values, place = np.unique(y, return_inverse=True)
+    at_risk = np.cumsum(np.bincount(place, weight)[::-1])[::-1]
+    hazard = np.bincount(place, weight * censored) / at_risk
+    return values, place, np.cumprod(np.maximum(1 - hazard, 0))
+
+
 def mean(y: np.ndarray, weight: np.ndarray) -> float:
     return float(np.average(y, weights=weight))
 

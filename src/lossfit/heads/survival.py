@@ -1,14 +1,12 @@
-"""What right-censored labels say of the labels' own distribution (Kaplan and Meier, 1958).
-
-A censored label says that the true one is at least that large. So among equal labels the censored
-ones leave first: they tell nothing of whether the true label is just that value.
-"""
+"""What right-censored labels say of the true labels' distribution (Kaplan and Meier, 1958)."""
 
 import math
 from collections.abc import Callable
 
 import numpy as np
 from scipy import special
+
+from lossfit.backend import weighted
 
 MOST_TAIL_POINTS = 2000
 # Under one of these a normal, gamma or log-normal tail is a straight line in the normal score.
@@ -21,10 +19,8 @@ STRAIGHTENERS: list[tuple[Callable[[np.ndarray], np.ndarray], ...]] = [
 
 def uncensored_chance(y: np.ndarray, weight: np.ndarray, censored: np.ndarray) -> np.ndarray:
     """For each row, the estimated chance that a true label of that size is not cut off."""
-    _, place = np.unique(y, return_inverse=True)
-    at_risk = np.cumsum(np.bincount(place, weight)[::-1])[::-1]
-    hazard = np.bincount(place, weight * censored) / np.maximum(at_risk, 1e-300)
-    return np.cumprod(np.maximum(1 - hazard, 0))[place]
+    _, place, chance = weighted.uncut(y, weight, censored)
+    return chance[place]
 
 
 def unseen_share(y: np.ndarray, weight: np.ndarray, censored: np.ndarray) -> float:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lossfit import backend
+from lossfit.backend import weighted
 from lossfit.metrics import columns
 
 if TYPE_CHECKING:
@@ -55,10 +56,7 @@ def capped(
     labels = columns.finite("y", y, used)
     mass = np.ones(len(labels)) if given is None else given
     cut = np.zeros(len(labels), bool) if censored is None else flags(censored, len(y), used)
-    values, place = np.unique(labels, return_inverse=True)
-    at_risk = np.cumsum(np.bincount(place, mass)[::-1])[::-1]
-    # A label censored at v may equal v, so of the rows that tie at v the censored leave first.
-    past = np.cumprod(1 - np.bincount(place, mass * cut) / at_risk)
+    values, place, past = weighted.uncut(labels, mass, cut)
     reaching = np.append(1.0, past)
     if horizon is None:
         horizon = values[reaching[:-1] >= LEAST_CHANCE][-1] if cut.any() else math.inf
