@@ -11,6 +11,7 @@ from importlib.util import find_spec
 
 import numpy as np
 import pytest
+from head_cases import plays
 from network_cases import (
     DEFAULTS,
     OPTIONS,
@@ -182,6 +183,23 @@ def check_whole_number_labels(library):
     assert_close(heads.Poisson().loss(raw, y), heads.Poisson().loss([[0.5]], [3]))
 
 
+def check_a_length_for_each_row(library):
+    _, y, length = plays(400 + ROWS)
+    head = heads.WatchTime().fitted(y[ROWS:], context=length[ROWS:])
+    raw = np.random.default_rng(0).normal(size=(ROWS, head.n_outputs))
+    raw, y, length = single(raw, y[:ROWS], np.r_[np.nan, 0, length[2:ROWS]])
+
+    def everything(raw, _, y, length):
+        given = head.given(length)
+        dist = given.distribution(raw)
+        return given.loss(raw, y), given.predict(raw), dist.log_prob(y), dist._log_at_least(y)
+
+    outputs, (gradient, _) = library.differentiate(everything, raw, *single([0]), y, length)
+    for found, expected in zip(outputs, everything(raw, None, y, length), strict=True):
+        assert_close(found, expected)
+    assert_close(gradient, head.gradient(raw, y, context=length))
+
+
 def check_a_users_head(library):
     assert_close(loss_and_gradient(library, Expectile(), [[0], [2]], [1, 1])[1], [[-1.8], [0.2]])
 
@@ -206,6 +224,7 @@ FAULTS = [
     check_label_outside_the_buckets,
     check_empty_batch,
     check_whole_number_labels,
+    check_a_length_for_each_row,
     check_a_users_head,
     check_other_statistics_come_back_in_the_library,
 ]

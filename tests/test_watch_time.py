@@ -131,9 +131,7 @@ def test_a_row_is_plotted():
     assert some_rows("capped")[0][5].plot(figure.subplots()).get_legend()
 
 
-@pytest.mark.parametrize(
-    "length", [np.nan, 0.0, 1e-3, 1e6, [5.0, np.nan], [1e-9, 1e9]], ids=lambda x: str(x)
-)
+@pytest.mark.parametrize("length", [np.nan, 0.0, 1e-3, 1e6, [5.0, np.nan], [1e-9, 1e9]], ids=str)
 @pytest.mark.parametrize("y", [[0.0, 0.0], [3.0, 5.0]], ids=str)
 def test_lengths_unlike_those_fitted_stay_finite(length, y):
     head = heads.WatchTime().fitted(y, context=length)
@@ -141,6 +139,15 @@ def test_lengths_unlike_those_fitted_stay_finite(length, y):
     raw = raw_for(head, 5, 1e4).astype(np.float32)
     assert np.isfinite(head.loss(raw, np.full(5, 4.0), context=new)).all()
     assert (head.distribution(raw, context=new).quantile([0, 0.5, 1]) >= 0).all()
+
+
+def test_a_first_row_with_no_length_gets_the_shape_of_all_labels():
+    _, y, length = fitted()
+    y, length = y[length > 0], length[length > 0]
+    head = heads.WatchTime().fitted(y, context=length)
+    dist = head.distribution(np.zeros(head.n_outputs), context=np.nan)
+    assert dist.mean() == pytest.approx(y.mean(), rel=0.1)
+    assert dist.median() == pytest.approx(np.median(y), rel=0.1)
 
 
 def test_zero_and_nan_both_mean_no_length():

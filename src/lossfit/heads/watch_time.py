@@ -96,22 +96,19 @@ class WatchTime(Head):
         later = watch_time_stages.later_binnings(place, weight, self.n_buckets // 4 + 2, unit)
         binnings = (first, *later)
 
-        stage = np.repeat(range(len(STAGES)), [len(binning.mass) for binning in binnings])
-        groups, buckets = len(layout.edge), len(stage)
+        groups, buckets = len(layout.edge), sum(len(binning.mass) for binning in binnings)
         cell = place.group * buckets + place.number(*binnings)
         counts = np.bincount(cell, weight, groups * buckets).reshape(groups, buckets)
-        is_open = np.arange(buckets) < layout.n_open[:, None]
-        is_open[:-1, len(first.mass) :] = True
         # A group is placed by its rows' lengths, or by its lower end if it has none.
         lower = np.append(np.maximum(layout.cuts, unit), np.nan)
         above = np.log(np.where(length > 0, length / lower[place.group], 1.0))
         above = np.bincount(place.group, weight * above, groups) / (counts.sum(axis=1) + 1e-9)
-        chances = watch_time_stages.chances(counts, is_open, np.log(lower) + above, stage)
+        chances = watch_time_stages.chances(counts, layout, np.log(lower) + above, binnings)
         ranks = chances.cumsum(axis=1) - chances / 2
         mass = counts.sum(axis=1, keepdims=True) * chances / len(y) + 1e-12 * chances
         constants = {
             **layout._asdict(),
-            "log_prior": np.where(is_open, np.log(np.maximum(chances, 1e-300)), CLOSED),
+            "log_prior": np.where(chances > 0, np.log(np.maximum(chances, 1e-300)), CLOSED),
             "ranks": ranks,
             "mass": mass.sum(axis=0),
             "position": (mass * ranks).sum(axis=0) / mass.sum(axis=0),

@@ -5,6 +5,7 @@ Early exits follow the clock and late ones follow the video, so there are three 
 A video uses the first stage's buckets that fit well within it; its closing stretch is the rest.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -95,13 +96,16 @@ def later_binnings(
 
 
 def chances(
-    counts: np.ndarray, is_open: np.ndarray, log_length: np.ndarray, stage: np.ndarray
+    counts: np.ndarray, layout: Layout, log_length: np.ndarray, binnings: Sequence[Binning]
 ) -> np.ndarray:
     """Each group's chance of each bucket, from the weight of labels in it: (groups, buckets).
 
     Groups share one shape, cut to their open buckets, and depart from it as like groups do.
     """
-    rows = counts.sum(axis=1, keepdims=True)
+    rows, first = counts.sum(axis=1, keepdims=True), binnings[0].mass
+    stage = np.repeat(range(len(binnings)), [len(binning.mass) for binning in binnings])
+    is_open = np.arange(len(stage)) < layout.n_open[:, None]
+    is_open[:-1, len(first) :] = True
 
     def raked(table: np.ndarray, total: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """`table` with its columns scaled until the groups together give each its total."""
@@ -110,17 +114,22 @@ def chances(
             table = table * np.sqrt((total + 1e-12) / ((weight * table).sum(axis=0) + 1e-12))
         return table / table.sum(axis=1, keepdims=True)
 
-    # A trace of a label in every open bucket keeps each possible.
-    padded = counts + 1e-4 * is_open / is_open.size * counts.sum() ** 0.5
+    # A trace of a label keeps each open bucket possible, and settles those that no group reaches.
+    usual = np.append(first, counts.sum(axis=0)[len(first) :] / counts.sum()) + 1e-3 / len(stage)
+    padded = counts + 1e-4 * is_open * usual / len(counts) * counts.sum() ** 0.5
     total, weight = padded.sum(axis=0), padded.sum(axis=1, keepdims=True)
     table = raked(is_open * total, total, weight)
+    table[-1, : len(first)] = first  # with no length, the start is the shape of all labels
+    # Lengths beyond those seen are like the nearest seen.
+    if len(seen := log_length[:-1][rows[:-1, 0] > 0]):
+        log_length = np.clip(log_length, seen.min(), seen.max())
     alike = _closeness(log_length, BANDWIDTH)
     alike[-1] = alike[:, -1] = np.arange(len(alike)) == len(alike) - 1
     # Broad departures come first, so that a sparse bucket follows its neighbours.
     for reach in REACHES:
         beside = _closeness(np.arange(len(stage)), reach) * (stage[:, None] == stage)
-        seen, expected = (alike @ x @ beside + PRIOR_ROWS for x in (counts, rows * table))
-        table = raked(table * seen / expected, total, weight)
+        found, expected = (alike @ x @ beside + PRIOR_ROWS for x in (counts, rows * table))
+        table = raked(table * found / expected, total, weight)
     return table
 
 
