@@ -117,13 +117,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
         extra = f"{1e6 * (times[0][0] - times[0][1]):+.0f}" if times[0] else ""
         cells = [f"{found[1] / found[0]:.2f}" if found else "" for found in times]
         ratios.append([pair.label, pair.peer, *cells, extra])
-        shares.append([pair.label, *(f"{t[2] / t[0]:.0%}" if t[2:] else "" for t in times)])
+        ours = [f"{1e6 * t[0]:,.0f} ({t[2] / t[0]:.0%})" if t[2:] else "" for t in times]
+        shares.append([pair.label, *ours])
     mode = "compiled" if options.compile else "eager"
     setting = f"{mode}, {options.device}, threads: {options.threads}, torch {torch.__version__}"
     columns = ["Head", "Usual code", *sizes, f"Our extra µs at {sizes[0]}"]
     print_table(f"The usual code's time over ours ({setting})", columns, ratios)
     if options.device.type != "cpu":
-        print_table("Our share of the device's copy bandwidth", ["Head", *sizes], shares)
+        title = "Our µs for a step, and our share of the device's copy bandwidth"
+        print_table(title, ["Head", *sizes], shares)
 
 
 if __name__ == "__main__":
