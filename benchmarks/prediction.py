@@ -16,7 +16,7 @@ def main() -> None:
         for head in heads:
             model = report.fitted(head, train, args.threads)
             matrix = np.ascontiguousarray(model.features_.transform(Table(X)))
-            boosters = [b for member in model.model_.members for _, b in member.predictor.boosters]
+            boosters = [b.booster for m in model.model_.members for _, b in m.predictor.boosters]
 
             def trees_alone(boosters: list = boosters, matrix: np.ndarray = matrix) -> list:
                 return [booster.predict(matrix, num_threads=args.threads) for booster in boosters]

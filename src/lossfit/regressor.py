@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import joblib
 import numpy as np
@@ -12,7 +12,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from lossfit import drift, engines, heads, model_file, sources
+from lossfit import cluster, drift, engines, heads, model_file, sources
 from lossfit.distributions import Distribution
 from lossfit.engines.base import Progress
 from lossfit.features import Table
@@ -20,6 +20,9 @@ from lossfit.heads import Head
 from lossfit.heads.context import CENSORED, EXPOSURE, Context, require_honoured
 from lossfit.selection import training
 from lossfit.selection.problem import Problem, weighted_rows
+
+if TYPE_CHECKING:
+    from lossfit.explanation import Explanation
 
 
 class Regressor(RegressorMixin, BaseEstimator):
@@ -69,7 +72,7 @@ class Regressor(RegressorMixin, BaseEstimator):
             message = "A column-vector y was passed when a 1d array was expected."
             warnings.warn(message, DataConversionWarning, stacklevel=2)
         context = sources.given(censored=censored, exposure=exposure)
-        problem = Problem.of(self._heads(), X, y, sample_weight, eval_set, time, groups, context)
+        inputs = cluster.Inputs(X, y, sample_weight, time, groups, context)
         settings = training.Settings(
             engine=self.engine,
             params=dict(self.engine_params or {}),
@@ -78,7 +81,14 @@ class Regressor(RegressorMixin, BaseEstimator):
             seed=int(check_random_state(self.random_state).randint(2**31 - 1)),
             progress=progress or (lambda *_: None),
         )
-        model, name = training.train(problem, settings), getattr(y, "name", None)
+        if cluster.is_dask(X):
+            model, problem = cluster.train(self._heads(), inputs, eval_set, settings, self.n_jobs)
+        else:
+            problem = Problem.of(
+                self._heads(), X, y, sample_weight, eval_set, time, groups, context
+            )
+            model = training.train(problem, settings)
+        name = None if hasattr(y, "chunks") else getattr(y, "name", None)  # not a Dask array's key
         target = name if isinstance(name, str) and name else None
         return self._holding(
             model_file.Contents(model, problem.features, problem.context_columns, target, {})
@@ -87,10 +97,17 @@ class Regressor(RegressorMixin, BaseEstimator):
     def predict(self, X: Any, statistic: str | None = None, *, exposure: Any = None) -> np.ndarray:
         """The mean, or else the "median" or "mode"; a point head's own estimate; or, for ordered
         categories, the median category."""
+        if cluster.is_dask(X):
+            return cluster.predict(self, X, statistic, exposure)
         raws, context = self._outputs(X, exposure)
         return self.model_.predict(raws, context, statistic, _threads(self.n_jobs))
 
     def predict_distribution(self, X: Any, *, exposure: Any = None) -> Distribution:
+        if cluster.is_dask(X):
+            raise TypeError(
+                "Distributions are held in memory. For a Dask frame, call predict_distribution "
+                "within X.map_partitions, and return the statistics that you need."
+            )
         outputs = self._outputs(X, exposure)
         return self.model_.distribution(*outputs)
 
@@ -111,6 +128,24 @@ class Regressor(RegressorMixin, BaseEstimator):
         raws = self.model_.raws(self.features_.transform(table), _threads(self.n_jobs))
         forecast = drift.Forecast(self.heads_, raws, self.weights_.tolist())
         return drift.judge(forecast, new, self.model_.baseline, rate)
+
+    def explain(self, X: Any) -> "Explanation":
+        """Each feature's contribution to each named output, from the boosters' SHAP values."""
+        from lossfit.explanation import explain
+
+        check_is_fitted(self)
+        matrix = self.features_.transform(Table(X))
+        return explain(self.model_, self.features_, matrix, _threads(self.n_jobs))
+
+    def to_onnx(
+        self, path: model_file.Path, quantiles: Sequence[float] = (), prob_zero: bool | None = None
+    ) -> None:
+        """Write one ONNX graph from the feature columns to "prediction", these quantiles, and the
+        chance of zero: by default where the model has one."""
+        from lossfit.export import write
+
+        check_is_fitted(self)
+        write(path, self.model_, self.features_, self.context_columns_, quantiles, prob_zero)
 
     def save(self, path: model_file.Path) -> None:
         """Write one file, which `lossfit.load` reads. A failed write leaves an old file whole."""

@@ -21,6 +21,7 @@ class Sample(NamedTuple):
     y: np.ndarray
     weight: np.ndarray
     context: Context = MappingProxyType({})
+    names: tuple[str, ...] = ()  # for each column of X, the table's column that it came from
 
     def observed(self, rows: np.ndarray | slice = slice(None)) -> Observed:
         return Observed(self.y, self.weight, self.context).take(rows)
@@ -55,6 +56,9 @@ class Finished(NamedTuple):
     head: Head  # with its shared parameters baked in
     predictor: Predictor
     raw: np.ndarray  # the predictor's outputs for every row of the sample
+    # Where more rows lie elsewhere: for an offset, the mean error of the predictions on all the
+    # rows, and its variance.
+    error: Callable[[np.ndarray], tuple[float, float]] | None = None
 
 
 class Fit(NamedTuple):
@@ -75,6 +79,11 @@ class Engine(Protocol):
     def __init__(
         self, sample: Sample, params: dict[str, Any], threads: int, seed: int, progress: Progress
     ) -> None: ...
+
+    @staticmethod
+    def refusal(head: Head, params: dict[str, Any]) -> str | None:
+        """Why this head cannot be fitted with these parameters, if it cannot."""
+        ...
 
     def fit(self, head: Head, folds: Folds) -> Fit:
         """With no rows held out, the fit is the head's best constant."""

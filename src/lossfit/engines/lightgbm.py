@@ -1,20 +1,17 @@
 """The LightGBM engine."""
 
 import difflib
-import json
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar
 
 import lightgbm
 import numpy as np
 from lightgbm.basic import _ConfigAliases
 
-from lossfit.engines.additive import Additive
-from lossfit.engines.base import Finished, Fit, Folds, Progress, Sample
-from lossfit.engines.boosting import Boosting, State
+from lossfit.engines import trees
+from lossfit.engines.base import Sample
 from lossfit.heads import Head
 from lossfit.heads.base import require_range
 from lossfit.lightgbm import safe_steps
@@ -39,54 +36,32 @@ OWNED = {
     "feature_pre_filter": "constant columns need it off",
     "num_threads": "use n_jobs",
     "seed": "use random_state",
+    "machines": "give fit a Dask frame",
 }
-REDONE_FROM, REDONE_UNTIL = 0.5, 1.1  # of the best round; earlier trees need no more rows
-FEW_ROUNDS = 12
-MAX_LEAVES = 255
-CELLS_PER_THREAD = 30_000  # on fewer, a thread costs more than it saves
 
 
-@dataclass(frozen=True)
-class Trees:
-    """Each booster has a column for each of its outputs and each fold; folds are averaged."""
+class Forest:
+    def __init__(self, text: str) -> None:
+        try:
+            self.booster = lightgbm.Booster(model_str=text)
+        except lightgbm.basic.LightGBMError as error:
+            raise ValueError(f"LightGBM cannot read the trees: {error}") from None
+        self.n_features = self.booster.num_feature()
+        self.n_columns = self.booster.num_model_per_iteration()
 
-    boosters: list[tuple[list[int], lightgbm.Booster]]
-    start: Additive
-    n_features: int
+    def scores(self, X: np.ndarray, threads: int) -> np.ndarray:
+        return np.asarray(self.booster.predict(X, raw_score=True, num_threads=threads))
 
-    def raw(self, X: np.ndarray, threads: int) -> np.ndarray:
-        raw, threads = self.start.raw(X), min(threads, 1 + len(X) // 256)
-        for outputs, booster in self.boosters if len(X) else []:
-            scores = np.asarray(booster.predict(X, raw_score=True, num_threads=threads))
-            raw[:, outputs] += scores.reshape(len(X), len(outputs), -1).mean(axis=2)
-        return raw
+    def gains(self) -> np.ndarray:
+        return self.booster.feature_importance("gain")
 
-    def importances(self) -> np.ndarray:
-        gains = (booster.feature_importance("gain") for _, booster in self.boosters)
-        return sum(gains, self.start.importances(self.n_features))
-
-    def to_bytes(self) -> bytes:
+    def to_text(self) -> str:
         # The training parameters are not needed again, and can hold paths.
-        boosters = [
-            {"outputs": outputs, "model": booster.model_to_string().partition("\nparameters:")[0]}
-            for outputs, booster in self.boosters
-        ]
-        return json.dumps({**self.start.to_dict(), "boosters": boosters}).encode()
+        return self.booster.model_to_string().partition("\nparameters:")[0]
 
-    @classmethod
-    def from_bytes(cls, content: bytes, n_features: int, n_outputs: int) -> Self:
-        saved, boosters = json.loads(content), []
-        for entry in saved["boosters"]:
-            try:
-                booster = lightgbm.Booster(model_str=entry["model"])
-            except lightgbm.basic.LightGBMError as error:
-                raise ValueError(f"LightGBM cannot read the trees: {error}") from None
-            outputs = np.arange(n_outputs)[entry["outputs"]].tolist()
-            columns = booster.num_model_per_iteration()
-            if booster.num_feature() != n_features or not outputs or columns % len(outputs):
-                raise ValueError("the trees do not match the columns and the head")
-            boosters.append((outputs, booster))
-        return cls(boosters, Additive.from_dict(saved, n_features, n_outputs), n_features)
+
+class Trees(trees.Trees):
+    forest = Forest
 
 
 class _Grower:
@@ -111,6 +86,9 @@ class _Grower:
         self.size = size
         return self._scores()
 
+    def to_text(self, size: int) -> str:
+        return self.booster.model_to_string(num_iteration=size)
+
     def _scores(self) -> np.ndarray:
         shown = []
 
@@ -122,21 +100,20 @@ class _Grower:
         return shown[0]
 
 
-class LightGBM:
-    predictor: ClassVar = Trees
-    pays_per_output: ClassVar = True
-
+class _Library:
     def __init__(
-        self, sample: Sample, params: dict[str, Any], threads: int, seed: int, progress: Progress
+        self,
+        sample: Sample,
+        params: dict[str, Any],
+        threads: int,
+        seed: int,
+        team: trees.Team | None,
     ) -> None:
-        rows, columns = sample.X.shape
-        params = dict(params)
-        self.smooth_start = params.pop("smooth_start", True)
-        self.sample, self.progress, self.given = sample, progress, _by_main_name(params)
-        self.threads = int(np.clip(rows * columns // CELLS_PER_THREAD, 1, threads))
+        self.rows = rows = team.rows if team else len(sample.y)
+        self.given = _by_main_name(params)
         self.params: dict[str, Any] = {
             **DEFAULTS,
-            "num_leaves": _leaves(rows, 0),
+            "num_leaves": trees.leaves(rows, 0),
             "min_data_in_leaf": int(np.clip(rows // 40, 1, 10)),
             "min_data_per_group": int(np.clip(rows // 40, 1, 20)),
             "cat_smooth": float(np.clip(rows / 100, 1, 30)),  # trees ignore a level of fewer rows
@@ -144,69 +121,43 @@ class LightGBM:
             "feature_pre_filter": False,
             "objective": "none",
             "metric": "None",
-            "num_threads": self.threads,
+            "num_threads": threads,
             "seed": seed,
             **self.given,
         }
         self.most_rounds = self.params.pop("num_iterations")
         self.patience = self.params.pop("early_stopping_round") or math.inf
+        self.rate = self.params["learning_rate"]
         categories = [column for column, levels in enumerate(sample.levels) if levels]
+        binned = partial(lightgbm.Dataset, categorical_feature=categories, params=self.params)
         try:
-            self.data = lightgbm.Dataset(
-                sample.X, categorical_feature=categories, params=self.params
-            ).construct()
+            # Left to itself, each member would cut some columns by its own rows alone.
+            common = binned(team.reference).construct() if team else None
+            self.data = binned(sample.X, reference=common).construct()
         except lightgbm.basic.LightGBMError as error:
             raise ValueError(f"LightGBM refused engine_params={params}: {error}") from None
-        self.can_split = any(self.data.feature_num_bin(column) > 1 for column in range(columns))
+        self.can_split = any(self.data.feature_num_bin(k) > 1 for k in range(sample.X.shape[1]))
+        if team and len(team.addresses) > 1:
+            self._join(team)
 
-    def fit(self, head: Head, folds: Folds) -> Fit:
-        def new_grower(columns: int, shaping: bool) -> _Grower:
-            # A split's gain is a chi-squared statistic, and larger tables offer more to chance.
-            evidence = {"min_gain_to_split": 0.7 * math.log(len(self.sample.y))} if shaping else {}
-            params = {**safe_steps(head), **evidence, **self.params}
-            leaves = None if "num_leaves" in self.given else partial(_leaves, len(self.sample.y))
-            return _Grower(self.data, {**params, "num_class": columns}, leaves)
+    def grower(self, head: Head, columns: int, shaping: bool) -> _Grower:
+        evidence = {"min_gain_to_split": trees.least_shaping_gain(self.rows)} if shaping else {}
+        params = {**safe_steps(head), **evidence, **self.params, "num_class": columns}
+        leaves = None if "num_leaves" in self.given else partial(trees.leaves, self.rows)
+        return _Grower(self.data, params, leaves)
 
-        def report(rounds: int) -> None:
-            self.progress(head.name, rounds)
-
-        boosting = Boosting(head, self.sample, folds, new_grower, self.threads)
-        best, raw = boosting.state, boosting.raw
-        can_learn = self.can_split and len(boosting.places)
-        if can_learn:
-            best, raw = boosting.until_no_gain(
-                self.smooth_start, self.most_rounds, self.patience, report
-            )
-
-        def finish(rows: np.ndarray | None) -> Finished:
-            if rows is None or not can_learn:
-                return self._finished(boosting, best, raw)
-            until = min(round(best.rounds * REDONE_UNTIL), self.most_rounds)
-            # A short fit is mostly its curves, and later rows may differ from the start.
-            afresh = best.rounds <= FEW_ROUNDS or folds.by_time
-            since = 0 if afresh else round(best.rounds * REDONE_FROM)
-            boosting.redo(since, until, self.most_rounds, rows, report)
-            return self._finished(boosting, boosting.state, boosting.raw)
-
-        return Fit(best.head, best.rounds, raw[boosting.places], finish)
-
-    def _finished(self, boosting: Boosting, state: State, raw: np.ndarray) -> Finished:
-        boosters = []
-        for (outputs, grower, _), size in zip(boosting.groups, state.sizes, strict=True):
-            if size:  # going through text drops the later rounds, and lets go of the data
-                text = cast(_Grower, grower).booster.model_to_string(num_iteration=size)
-                boosters.append((outputs.tolist(), lightgbm.Booster(model_str=text)))
-        # A split's gain is that of a whole step, of which the trees took a part.
-        rate = min(self.params["learning_rate"], 1)
-        start = boosting.start.finished(boosting.n_folds, state.intercept, 1 / (rate * (2 - rate)))
-        by_fold = raw.T.reshape(len(raw.T), boosting.n_folds, -1)
-        trees = Trees(boosters, start, self.sample.X.shape[1])
-        return Finished(state.head, trees, by_fold.mean(axis=1).T)
+    def _join(self, team: trees.Team) -> None:
+        # One network serves all the boosters of a thread, for as long as its maker lives.
+        size, port = len(team.addresses), team.addresses[team.rank][1]
+        machines = [f"{host}:{port}" for host, port in team.addresses]
+        self.networked = lightgbm.Booster(self.params, self.data)
+        self.networked.set_network(machines, local_listen_port=port, num_machines=size)
+        self.params = {"tree_learner": "data", **self.params, "num_machines": size}
 
 
-def _leaves(rows: int, age: int) -> int:
-    """Small trees first: they waste least on noise. A long fit has earned larger ones."""
-    return min(int(max(math.sqrt(rows) / 12, 4) * (1 + age / 25)), MAX_LEAVES)
+class LightGBM(trees.TreeEngine):
+    predictor: ClassVar = Trees
+    library: ClassVar = _Library
 
 
 def _by_main_name(params: dict[str, Any]) -> dict[str, Any]:

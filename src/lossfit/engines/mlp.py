@@ -42,6 +42,10 @@ class MLP:
         self.threads = int(np.clip(cells // CELLS_PER_THREAD, 1, threads))
         self._prepared: tuple[np.ndarray, Data] | None = None
 
+    @staticmethod
+    def refusal(head: Head, params: dict[str, Any]) -> str | None:
+        return None
+
     def fit(self, head: Head, folds: Folds) -> Fit:
         from lossfit.engines.mlp_training import State, Training, session
 

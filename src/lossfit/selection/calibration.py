@@ -130,6 +130,10 @@ def matching_total(
     missed = errors(offset)
     gap = share @ missed
     noise = min(np.sum((share * missed) ** 2), np.sum((share * (y - wanted) / unit) ** 2))
+    if finished.error is not None:  # the sample then shows only how the gap moves
+        whole, variance = finished.error(offset)
+        luck, gap, noise = gap - whole / unit, whole / unit, variance / unit**2
+        y, missed = y + luck * unit, missed - luck
     if gap**2 <= noise / 4:
         return offset, None
 

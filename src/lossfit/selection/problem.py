@@ -1,6 +1,7 @@
 """What the user passed to `fit`, checked and turned into arrays."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -44,7 +45,7 @@ class Problem:
         columns = sources.columns_of(context)
         table, observed, kept = weighted_rows(readers, X, y, sample_weight, context)
         features = Features.fit(sources.features_of(table, columns))
-        sample = Sample(features.transform(table), features.levels, *observed)
+        sample = sample_of(features, table, observed)
         if eval_set is not None:
             if time is not None or groups is not None:
                 raise ValueError(
@@ -52,7 +53,7 @@ class Problem:
                 )
             try:
                 table, observed, _ = weighted_rows(readers, *_unpacked(eval_set, columns), features)
-                sample = _joined(sample, features.transform(table), observed)
+                sample = joined([sample, sample_of(features, table, observed)])
             except ValueError as error:
                 raise ValueError(f"In eval_set: {error}") from None
         return cls(
@@ -73,6 +74,20 @@ class Problem:
     @property
     def has_eval_set(self) -> bool:
         return self.own_rows < len(self.sample.y)
+
+    def thinned(self, most: int, seed: int) -> Self:
+        """About this many of its own rows, at random, and up to a quarter as many more held out."""
+        share = most / self.own_rows
+        chances = np.where(self.own, share, most / 4 / max(len(self.own) - self.own_rows, 1))
+        rows = np.flatnonzero(np.random.default_rng(seed).random(len(chances)) < chances)
+        own = rows[rows < self.own_rows]
+        y, weight, context = self.sample.observed(rows)
+        sample = self.sample._replace(X=self.sample.X[rows], y=y, weight=weight, context=context)
+        time, groups = (
+            None if ranks is None else np.unique(ranks[own], return_inverse=True)[1]
+            for ranks in (self.time, self.groups)
+        )
+        return replace(self, sample=sample, own_rows=len(own), time=time, groups=groups)
 
     def folds(self, count: int, seed: int) -> Folds:
         if self.has_eval_set:
@@ -115,13 +130,17 @@ def weighted_rows(
     return table.filter(kept), Observed(numbers[kept], weight[kept], taken(values, kept)), kept
 
 
-def _joined(sample: Sample, X: np.ndarray, more: Observed) -> Sample:
-    return Sample(
-        np.concatenate([sample.X, X]),
-        sample.levels,
-        np.append(sample.y, more.y),
-        np.append(sample.weight, more.weight),
-        {name: np.append(values, more.context[name]) for name, values in sample.context.items()},
+def sample_of(features: Features, table: Table, observed: Observed) -> Sample:
+    names = tuple(features.columns[owner].name for owner in features.owners)
+    return Sample(features.transform(table), features.levels, *observed, names)
+
+
+def joined(parts: Sequence[Sample]) -> Sample:
+    return parts[0]._replace(
+        X=np.concatenate([part.X for part in parts]),
+        y=np.concatenate([part.y for part in parts]),
+        weight=np.concatenate([part.weight for part in parts]),
+        context={n: np.concatenate([part.context[n] for part in parts]) for n in parts[0].context},
     )
 
 

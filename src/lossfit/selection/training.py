@@ -1,7 +1,7 @@
 """From a problem to a model: fit each head, weigh them on held-out rows, and finish the best."""
 
 import warnings
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -17,6 +17,8 @@ from lossfit.selection.problem import Problem
 
 FEWEST_ROWS = 10  # fewer cannot tell a pattern from chance, and get the best constant
 SMALL_TABLE, FOLDS = 1000, 5
+# On a larger table, heads race on a sample, and the few rows held out are not worth a second fit.
+LARGE_TABLE, RACING_ROWS = 300_000, 100_000
 MOST_BLENDING_ROWS = 4000
 MOST_BASELINE_ROWS = 20_000
 # The mean of the folds errs less than any one of them. As in the .632 bootstrap, its outputs on new
@@ -41,30 +43,46 @@ class _Entrant(NamedTuple):
     estimates_mean: bool
 
 
-def train(problem: Problem, settings: Settings) -> Model:
-    heads = _heads(problem, settings.metric)
+class Elsewhere(Protocol):
+    """Trains on more rows, of which a problem's are a sample."""
+
+    def accepts(self, head: Head) -> bool: ...
+
+    def fit(self, head: Head, folds: Folds) -> Fit: ...
+
+
+def train(problem: Problem, settings: Settings, elsewhere: Elsewhere | None = None) -> Model:
+    heads = _heads(problem, settings)
+    if elsewhere and not problem.heads:
+        heads = [head for head in heads if elsewhere.accepts(head)] or heads
+    is_large = problem.own_rows > LARGE_TABLE
     # The matrices here are small, and idle BLAS threads would spin on the engine's cores.
     with _LIBRARIES.limit(limits=1, user_api="blas"):
-        engine = engines.get(settings.engine)(
-            problem.sample, settings.params, settings.threads, settings.seed, settings.progress
-        )
+        if len(heads) > 1 and (is_large or elsewhere):
+            heads = _winners(heads, problem.thinned(RACING_ROWS, settings.seed), settings)
+        engine = elsewhere or _engine(problem, settings)
         if problem.own_rows < FEWEST_ROWS:
             heads, folds = heads[:1], splits.nothing_held_out(problem.own)
         else:
             folds = problem.folds(FOLDS if problem.own_rows <= SMALL_TABLE else 1, settings.seed)
-        entrants = [_enter(head, engine, problem, folds) for head in heads]
-        weights = _weights(entrants, problem, folds, settings)
-        entrants = [entrant for entrant, weight in zip(entrants, weights, strict=True) if weight]
         # Between them, folds have seen every row. A single head is left as the quick choice,
         # unless the rows held out are the latest.
-        is_quick = problem.heads is not None and len(heads) == 1 and problem.time is None
+        is_quick = is_large or (problem.heads is not None and len(problem.heads) == 1)
         unseen = (problem.own & ~folds.train.any(axis=0)).any()
-        rows = problem.own if unseen and not is_quick else None
+        rows = problem.own if unseen and not (is_quick and problem.time is None) else None
+        entrants = []
+        for head in heads:
+            entrants.append(_enter(head, engine, problem, folds))
+            if is_large:  # so that one head's scores are in memory at a time
+                entrants.append(_finished_now(entrants.pop(), rows))
+        weights = _weights(entrants, problem, folds, settings)
+        entrants = [entrant for entrant, weight in zip(entrants, weights, strict=True) if weight]
         members, baseline = _finish(entrants, weights[weights > 0], problem, folds, rows)
     return Model(settings.engine, _with_true_totals(members), baseline)
 
 
-def _heads(problem: Problem, metric: str) -> list[Head]:
+def _heads(problem: Problem, settings: Settings) -> list[Head]:
+    metric = settings.metric
     require_choice("metric", metric, blending.METRICS)
     observed = problem.sample.observed(problem.own)
     y = observed.y
@@ -75,6 +93,10 @@ def _heads(problem: Problem, metric: str) -> list[Head]:
         others = problem.sample.observed(~problem.own)
         heads = [head for head in heads if head.accepts(others.y)] or heads
         heads[0].check_rows(others.y, others.context, others.weight > 0)
+    refusals = [engines.get(settings.engine).refusal(head, settings.params) for head in heads]
+    if all(refusals) or (problem.heads and any(refusals)):
+        raise ValueError(next(filter(None, refusals)))
+    heads = [head for head, refusal in zip(heads, refusals, strict=True) if not refusal]
     diagnosis.warn_of_unseen_tail(heads, observed)
     if len(heads) > blending.MOST_HEADS:
         raise ValueError(f"At most {blending.MOST_HEADS} heads can be blended; got {len(heads)}.")
@@ -90,7 +112,24 @@ def _heads(problem: Problem, metric: str) -> list[Head]:
     return heads
 
 
-def _enter(head: Head, engine: Engine, problem: Problem, folds: Folds) -> _Entrant:
+def _engine(problem: Problem, settings: Settings) -> Engine:
+    return engines.get(settings.engine)(
+        problem.sample, settings.params, settings.threads, settings.seed, settings.progress
+    )
+
+
+def _winners(heads: list[Head], problem: Problem, settings: Settings) -> list[Head]:
+    engine, folds = _engine(problem, settings), problem.folds(1, settings.seed)
+    weights = _weights([_enter(h, engine, problem, folds) for h in heads], problem, folds, settings)
+    return [head for head, weight in zip(heads, weights, strict=True) if weight]
+
+
+def _finished_now(entrant: _Entrant, rows: np.ndarray | None) -> _Entrant:
+    finished = entrant.fit.finish(rows)
+    return entrant._replace(fit=entrant.fit._replace(finish=lambda _: finished))
+
+
+def _enter(head: Head, engine: Engine | Elsewhere, problem: Problem, folds: Folds) -> _Entrant:
     own, held_out = map(problem.sample.observed, (problem.own, folds.held_out_rows))
     head = head.fitted_to_numbers(*own)
     fit = engine.fit(head, folds)

@@ -1,0 +1,169 @@
+"""What the engines of boosted trees share. Each library supplies a `Library` and a `Forest`."""
+
+import json
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from lossfit.engines.additive import Additive
+from lossfit.engines.base import Finished, Fit, Folds, Progress, Sample
+from lossfit.engines.boosting import Boosting, State
+from lossfit.engines.shard import Grower, Shard
+from lossfit.heads import Head
+
+REDONE_FROM, REDONE_UNTIL = 0.5, 1.1  # of the best round; earlier trees need no more rows
+FEW_ROUNDS = 12
+MAX_LEAVES = 255
+CELLS_PER_THREAD = 30_000  # on fewer, a thread costs more than it saves
+
+
+class Team(NamedTuple):
+    """Processes that grow each tree together, each from rows of its own."""
+
+    rank: int
+    addresses: list[tuple[str, int]]  # each member's host, and a port that it may listen on
+    rows: int  # of all the members
+    reference: np.ndarray  # the same sample of features on every member, for common bins
+
+
+class Forest(Protocol):
+    """A finished booster, with a column for each of its outputs and each fold."""
+
+    n_features: int
+    n_columns: int
+
+    def __init__(self, text: str) -> None:
+        """Raises a ValueError if the library cannot read the text."""
+
+    def scores(self, X: np.ndarray, threads: int) -> np.ndarray: ...
+
+    def gains(self) -> np.ndarray: ...
+
+    def to_text(self) -> str: ...
+
+
+class Library(Protocol):
+    """A sample's features, binned by one library, and the parameters for its trees."""
+
+    can_split: bool
+    most_rounds: int
+    patience: float
+    rate: float
+
+    def __init__(
+        self, sample: Sample, params: dict[str, Any], threads: int, seed: int, team: Team | None
+    ) -> None:
+        """With a team, this joins it for the rest of the process's life."""
+
+    def grower(self, head: Head, columns: int, shaping: bool) -> Grower: ...
+
+
+@dataclass(frozen=True)
+class Trees:
+    """An additive start, and boosters whose folds are averaged."""
+
+    forest: ClassVar[type[Forest]]
+    boosters: list[tuple[list[int], Forest]]  # each with the outputs that it adds to
+    start: Additive
+    n_features: int
+
+    def raw(self, X: np.ndarray, threads: int) -> np.ndarray:
+        raw, threads = self.start.raw(X), min(threads, 1 + len(X) // 256)
+        for outputs, booster in self.boosters if len(X) else []:
+            scores = booster.scores(X, threads)
+            raw[:, outputs] += scores.reshape(len(X), len(outputs), -1).mean(axis=2)
+        return raw
+
+    def importances(self) -> np.ndarray:
+        gains = (booster.gains() for _, booster in self.boosters)
+        return sum(gains, self.start.importances(self.n_features))
+
+    def to_bytes(self) -> bytes:
+        boosters = [{"outputs": own, "model": booster.to_text()} for own, booster in self.boosters]
+        return json.dumps({**self.start.to_dict(), "boosters": boosters}).encode()
+
+    @classmethod
+    def from_bytes(cls, content: bytes, n_features: int, n_outputs: int) -> Self:
+        saved, boosters = json.loads(content), []
+        for entry in saved["boosters"]:
+            booster = cls.forest(entry["model"])
+            outputs = np.arange(n_outputs)[entry["outputs"]].tolist()
+            if booster.n_features != n_features or not outputs or booster.n_columns % len(outputs):
+                raise ValueError("the trees do not match the columns and the head")
+            boosters.append((outputs, booster))
+        return cls(boosters, Additive.from_dict(saved, n_features, n_outputs), n_features)
+
+
+class TreeEngine:
+    predictor: ClassVar[Any]  # a subclass of Trees
+    library: ClassVar[type[Library]]
+    pays_per_output: ClassVar = True
+
+    def __init__(
+        self, sample: Sample, params: dict[str, Any], threads: int, seed: int, progress: Progress
+    ) -> None:
+        self.sample, self.progress = sample, progress
+        self.smooth_start = params.get("smooth_start", True)
+        self.threads = useful_threads(sample, threads)
+        self.binned = self.library(sample, library_params(params), self.threads, seed, None)
+
+    @staticmethod
+    def refusal(head: Head, params: dict[str, Any]) -> str | None:
+        return None
+
+    def fit(self, head: Head, folds: Folds) -> Fit:
+        shard = Shard(head, self.sample, folds.train, self.binned, self.threads)
+        return self.boosted(head, folds, shard)
+
+    def boosted(self, head: Head, folds: Folds, shard: Shard) -> Fit:
+        def report(rounds: int) -> None:
+            self.progress(head.name, rounds)
+
+        boosting, most = Boosting(head, self.sample, folds, shard), self.binned.most_rounds
+        best = boosting.state
+        can_learn = self.binned.can_split and len(boosting.places)
+        if can_learn:
+            best = boosting.until_no_gain(self.smooth_start, most, self.binned.patience, report)
+
+        def finish(rows: np.ndarray | None) -> Finished:
+            if rows is not None and can_learn:
+                until = min(round(best.rounds * REDONE_UNTIL), most)
+                # A short fit is mostly its curves, and later rows may differ from the start.
+                afresh = best.rounds <= FEW_ROUNDS or folds.by_time
+                since = 0 if afresh else round(best.rounds * REDONE_FROM)
+                boosting.redo(since, until, most, rows, report)
+                return self._finished(boosting, boosting.state, shard.raw)
+            return self._finished(boosting, best, boosting.best_raw)
+
+        return Fit(best.head, best.rounds, boosting.best_raw[boosting.places], finish)
+
+    def _finished(self, boosting: Boosting, state: State, raw: np.ndarray) -> Finished:
+        # Going through text drops the later rounds, and lets go of the data.
+        forests = boosting.shard.forests(state.sizes)
+        boosters = [(outputs, self.predictor.forest(text)) for outputs, text in forests]
+        # A split's gain is that of a whole step, of which the trees took a part.
+        rate, folds = min(self.binned.rate, 1), boosting.shard.n_folds
+        start = boosting.start.finished(folds, state.intercept, 1 / (rate * (2 - rate)))
+        trees = self.predictor(boosters, start, self.sample.X.shape[1])
+        raw = raw.T.reshape(len(raw.T), folds, -1).mean(axis=1).T if folds > 1 else raw
+        return Finished(state.head, trees, raw)
+
+
+def library_params(params: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in params.items() if name != "smooth_start"}
+
+
+def useful_threads(sample: Sample, threads: int) -> int:
+    return int(np.clip(sample.X.size // CELLS_PER_THREAD, 1, threads))
+
+
+def leaves(rows: int, age: int) -> int:
+    """Small trees first: they waste least on noise. A long fit has earned larger ones."""
+    return min(int(max(math.sqrt(rows) / 12, 4) * (1 + age / 25)), MAX_LEAVES)
+
+
+def least_shaping_gain(rows: int) -> float:
+    """A split's gain is a chi-squared statistic, and larger tables offer more to chance."""
+    return 0.7 * math.log(rows)
