@@ -5,7 +5,7 @@ from importlib import import_module
 from lossfit.engines.base import Engine
 
 # Each is in the module of its name, imported on first use.
-_CLASSES = {"lightgbm": "LightGBM", "mlp": "MLP"}
+_CLASSES = {"lightgbm": "LightGBM", "xgboost": "XGBoost", "mlp": "MLP"}
 
 
 def get(name: str) -> type[Engine]:

@@ -1,6 +1,5 @@
 """The LightGBM engine."""
 
-import difflib
 import math
 from collections.abc import Callable
 from functools import partial
@@ -13,8 +12,7 @@ from lightgbm.basic import _ConfigAliases
 from lossfit.engines import trees
 from lossfit.engines.base import Sample
 from lossfit.heads import Head
-from lossfit.heads.base import require_range
-from lossfit.lightgbm import safe_steps
+from lossfit.heads.boosters import safe_steps
 
 DEFAULTS = {
     "learning_rate": 0.2,
@@ -38,6 +36,7 @@ OWNED = {
     "seed": "use random_state",
     "machines": "give fit a Dask frame",
 }
+COUNTS = ("num_iterations", "early_stopping_round")
 
 
 class Forest:
@@ -114,7 +113,7 @@ class _Library:
         self.params: dict[str, Any] = {
             **DEFAULTS,
             "num_leaves": trees.leaves(rows, 0),
-            "min_data_in_leaf": int(np.clip(rows // 40, 1, 10)),
+            "min_data_in_leaf": trees.least_leaf(rows),
             "min_data_per_group": int(np.clip(rows // 40, 1, 20)),
             "cat_smooth": float(np.clip(rows / 100, 1, 30)),  # trees ignore a level of fewer rows
             "min_data_in_bin": 3 if rows > 1000 else 1,
@@ -125,8 +124,8 @@ class _Library:
             "seed": seed,
             **self.given,
         }
-        self.most_rounds = self.params.pop("num_iterations")
-        self.patience = self.params.pop("early_stopping_round") or math.inf
+        self.most_rounds, patience = map(self.params.pop, COUNTS)
+        self.patience = patience or math.inf
         self.rate = self.params["learning_rate"]
         categories = [column for column, levels in enumerate(sample.levels) if levels]
         binned = partial(lightgbm.Dataset, categorical_feature=categories, params=self.params)
@@ -161,19 +160,6 @@ class LightGBM(trees.TreeEngine):
 
 
 def _by_main_name(params: dict[str, Any]) -> dict[str, Any]:
-    """LightGBM would let a default under the main name win over the user's alias, and says
-    nothing of a misspelt name."""
-    if not params:
-        return {}
-    aliases = _ConfigAliases._get_all_param_aliases()
+    aliases = _ConfigAliases._get_all_param_aliases() if params else {}
     main = {alias: name for name, others in aliases.items() for alias in others}
-    for name in params:
-        if name not in main:
-            near = difflib.get_close_matches(str(name), main, n=1)
-            hint = f" Did you mean {near[0]!r}?" if near else ""
-            raise ValueError(f"LightGBM has no parameter {name!r}.{hint}")
-        if main[name] in OWNED:
-            raise ValueError(f"engine_params cannot set {name!r}: {OWNED[main[name]]}.")
-        if main[name] in ("num_iterations", "early_stopping_round"):
-            require_range(name, params[name], 0, 10**6, whole=True)
-    return {main[name]: value for name, value in params.items()}
+    return trees.by_main_name(params, main, OWNED, COUNTS, "LightGBM")

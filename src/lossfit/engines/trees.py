@@ -1,5 +1,6 @@
 """What the engines of boosted trees share. Each library supplies a `Library` and a `Forest`."""
 
+import difflib
 import json
 import math
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from lossfit.engines.base import Finished, Fit, Folds, Progress, Sample
 from lossfit.engines.boosting import Boosting, State
 from lossfit.engines.shard import Grower, Shard
 from lossfit.heads import Head
+from lossfit.heads.base import require_range
 
 REDONE_FROM, REDONE_UNTIL = 0.5, 1.1  # of the best round; earlier trees need no more rows
 FEW_ROUNDS = 12
@@ -155,6 +157,27 @@ def library_params(params: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in params.items() if name != "smooth_start"}
 
 
+def by_main_name(
+    params: dict[str, Any],
+    main: dict[str, str],
+    owned: dict[str, str],
+    counts: tuple[str, ...],
+    library: str,
+) -> dict[str, Any]:
+    """`main` has the main name of every name that the library knows. Left to itself, a library
+    would let a default under the main name win over the user's alias, and pass a misspelt name."""
+    for name in params:
+        if name not in main:
+            near = difflib.get_close_matches(str(name), main, n=1)
+            hint = f" Did you mean {near[0]!r}?" if near else ""
+            raise ValueError(f"{library} has no parameter {name!r}.{hint}")
+        if main[name] in owned:
+            raise ValueError(f"engine_params cannot set {name!r}: {owned[main[name]]}.")
+        if main[name] in counts:
+            require_range(name, params[name], 0, 10**6, whole=True)
+    return {main[name]: value for name, value in params.items()}
+
+
 def useful_threads(sample: Sample, threads: int) -> int:
     return int(np.clip(sample.X.size // CELLS_PER_THREAD, 1, threads))
 
@@ -162,6 +185,10 @@ def useful_threads(sample: Sample, threads: int) -> int:
 def leaves(rows: int, age: int) -> int:
     """Small trees first: they waste least on noise. A long fit has earned larger ones."""
     return min(int(max(math.sqrt(rows) / 12, 4) * (1 + age / 25)), MAX_LEAVES)
+
+
+def least_leaf(rows: int) -> int:
+    return int(np.clip(rows // 40, 1, 10))
 
 
 def least_shaping_gain(rows: int) -> float:
