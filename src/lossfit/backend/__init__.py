@@ -2,7 +2,8 @@
 
 A formula starts with `xp = backend.of(array)` and then uses operators and `xp` alone. Each
 library has one module here, and all those modules define the same names. `traced_ops` has the
-names that losses need, for arrays that only record what is done to them.
+names that losses need, for arrays that only record what is done to them, and `onnx_ops`
+those that predictions need, for the values of an ONNX graph.
 """
 
 import sys
@@ -10,7 +11,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lossfit.backend import numpy_ops, traced_ops
+from lossfit.backend import numpy_ops, onnx_ops, traced_ops
+from lossfit.backend.symbols import Symbol
 from lossfit.backend.tracing import Traced
 
 Array: TypeAlias = Any  # an array of any supported library
@@ -27,6 +29,8 @@ def of(array: Array) -> Any:
         return torch_ops
     if isinstance(array, Traced):
         return traced_ops
+    if isinstance(array, Symbol):
+        return onnx_ops
     if "jax" in sys.modules and isinstance(array, sys.modules["jax"].Array):
         from lossfit.backend import jax_ops
 

@@ -7,7 +7,7 @@ import warnings
 import typer
 
 from lossfit import __version__
-from lossfit.cli import compare, demo, drift, evaluate, fit, predict, terminal
+from lossfit.cli import compare, demo, drift, evaluate, export, fit, predict, terminal
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -22,6 +22,7 @@ for command in (
     predict.predict,
     evaluate.evaluate,
     drift.drift,
+    export.export,
 ):
     app.command()(command)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from lossfit import backend
 from lossfit.backend import Array
+from lossfit.backend.symbols import Symbol, symbol
 from lossfit.distributions import profile, roots
 from lossfit.distributions.base import Distribution, require_shares
 from lossfit.distributions.binning import Binning
@@ -128,14 +129,17 @@ class Binned(Distribution):
             after = _earlier_in_group(share[::-1], -bucket[::-1])[::-1]
             before, excess = _earlier_in_group(share, bucket), _earlier_in_group(excess, bucket)
             lookups = Lookup(bins.piece_low), Lookup(2 * bucket + before, even=True)
-            self._memo["pieces"] = _Pieces(
-                bins.piece_low, width, share, bucket, before, after, excess, *lookups
-            )
+            tables = [bins.piece_low, width, share, bucket, before, after, excess]
+            if isinstance(self.raw, Symbol):  # which can index only its own kind
+                tables = list(map(symbol, tables))
+            self._memo["pieces"] = _Pieces._make([*tables, *lookups])
         return self._memo["pieces"]
 
     @cached_property
     def _chances(self) -> np.ndarray:
         """(buckets, rows)."""
+        if isinstance(self.raw, Symbol):
+            return self.model.probabilities(self.raw).T
         return np.ascontiguousarray(self.model.probabilities(np.asfortranarray(self.raw)).T)
 
     @cached_property
@@ -143,6 +147,9 @@ class Binned(Distribution):
         return _earlier(self._chances)
 
     def _of_bucket(self, table: np.ndarray, bucket: np.ndarray) -> np.ndarray:
+        if isinstance(table, Symbol):
+            lines = symbol(bucket).reshape(-1, len(self))
+            return np.take_along_axis(table, lines, 0).reshape(bucket.shape)
         return table.take(bucket * len(self) + np.arange(len(self)))
 
     def _locate(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -153,14 +160,16 @@ class Binned(Distribution):
         fraction = np.where(offset >= width, 1.0, np.maximum(offset / width, 0))
         return piece, pieces.bucket[piece], fraction
 
+    def _share_up_to(self, piece: np.ndarray, fraction: np.ndarray) -> np.ndarray:
+        return self._pieces.share_before[piece] + fraction * self._pieces.share[piece]
+
     def _curve(self) -> roots.Curve:
         pieces, count = self._pieces, len(self)
         height = np.where(pieces.width > 0, pieces.share / pieces.width, 0.0)
 
         def curve(y: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             piece, bucket, fraction = self._locate(y)
-            within = pieces.share_before[piece] + fraction * pieces.share[piece]
-            place = bucket * count + rows
+            within, place = self._share_up_to(piece, fraction), bucket * count + rows
             chance = self._chances.take(place)
             density = chance * (height[piece] * ((fraction > 0) & (fraction < 1)))
             return self._below.take(place) + chance * within, density
@@ -168,7 +177,9 @@ class Binned(Distribution):
         return curve
 
     def _cdf(self, y: np.ndarray) -> np.ndarray:
-        return np.minimum(self._curve()(y, np.arange(len(self)))[0], 1)
+        piece, bucket, fraction = self._locate(y)
+        own = self._of_bucket(self._chances, bucket) * self._share_up_to(piece, fraction)
+        return np.minimum(self._of_bucket(self._below, bucket) + own, 1)
 
     def _mass(self, y: np.ndarray) -> np.ndarray:
         bucket = self._bins.bucket_of(y)
@@ -320,6 +331,8 @@ def _log(chance: Array) -> Array:
 
 def _earlier(values: np.ndarray) -> np.ndarray:
     """The sum of the earlier entries along the first axis."""
+    if isinstance(values, Symbol):
+        return np.concatenate([np.zeros_like(values[:1]), values[:-1]]).cumsum(axis=0)
     total = np.zeros(values.shape)
     for k in range(1, len(values)):  # np.cumsum does not vectorise across the rows
         np.add(total[k - 1], values[k - 1], out=total[k])

@@ -148,6 +148,8 @@ class Hurdle(Distribution):
         inner = np.where(level == 1, 1.0, inner)
         drawn = (level < below) | (level * (1 - roots.ROUNDING) > below + stays)
         drawn |= ((level == 1) & (below < crosses)) | (stays == 0)
+        if not backend.is_numpy(drawn):  # a graph cannot leave rows out
+            return np.where(drawn, quantile(self.amount, np.clip(inner, 0, 1)), self.at)
         # The amount's quantile can be costly, so it is taken only where it is the answer.
         found = np.full(drawn.shape, self.at, dtype=float)
         rows = np.nonzero(drawn)[-1]

@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from lossfit import backend
+
 _FEW = 2048  # values for which a table would cost more than it saves
 _SLOTS = 2**16
 
@@ -21,7 +23,7 @@ class Lookup:
         self._slot: Callable[[np.ndarray], np.ndarray] = self._even if even else self._widening
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        if values.size <= _FEW:
+        if not backend.is_numpy(values) or values.size <= _FEW:
             return np.searchsorted(self.knots[1:], values, side="right")
         start, following = self._tables
         index = start.take(self._slot(values), mode="clip").astype(np.intp)

@@ -96,6 +96,8 @@ class Mixture(Distribution):
     def _parts(self) -> list[tuple[np.ndarray, Distribution]]:
         """The weighted components that the statistics need: none unused, and no binning twice."""
         weighted = self._weighted()
+        if not backend.is_numpy(self.logits):  # a graph must serve rows that it has not seen
+            return weighted
         return merge_alike([pair for pair in weighted if pair[0].any()] or weighted)
 
     def _average(self, statistic: Callable[[Distribution], np.ndarray]) -> np.ndarray:

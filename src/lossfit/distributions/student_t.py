@@ -129,7 +129,7 @@ def _coefficients(df: np.ndarray) -> np.ndarray:
     for power in range(len(_SERIES) - 1, 0, -1):
         expanded.append(carried / rate)
         carried = _SERIES[power - 1] * front + (power - 0.5) * expanded[-1]
-    return np.array([df, peak, rate, carried * np.sqrt(math.pi / rate), *stepped, *expanded[::-1]])
+    return np.stack([df, peak, rate, carried * np.sqrt(math.pi / rate), *stepped, *expanded[::-1]])
 
 
 def _cdf_and_density(z: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
