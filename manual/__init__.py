@@ -1,0 +1,1 @@
+"""What builds the manual: its MkDocs hooks and its pictures."""
