@@ -21,6 +21,7 @@ class Engine(NamedTuple):
 NETWORK = {"members": 2, "width": 16, "depth": 1}
 ENGINES = [
     Engine("lightgbm", "num_iterations", {"num_iterations": 6, "learning_rate": 0.4}),
+    Engine("xgboost", "num_boost_round", {"num_boost_round": 6, "learning_rate": 0.4}),
     Engine(
         "mlp",
         "max_rounds",
@@ -32,4 +33,9 @@ ENGINES = [
 
 @pytest.fixture(scope="session", params=ENGINES, ids=lambda engine: engine.name)
 def engine(request):
+    return request.param
+
+
+@pytest.fixture(scope="session", params=ENGINES[:2], ids=lambda engine: engine.name)
+def tree_engine(request):
     return request.param

@@ -19,6 +19,22 @@ class Additive(NamedTuple):
     def raw(self, X: np.ndarray) -> np.ndarray:
         return self.effects.add_to(self.curves.raw(X), X)
 
+    @property
+    def columns(self) -> np.ndarray:
+        """Those that it reads."""
+        return np.union1d(self.curves.ramps.column, np.array(list(self.effects.tables), int))
+
+    def parts(self, X: np.ndarray) -> np.ndarray:
+        """What each of `columns` adds to the curves' level: (rows, columns, outputs)."""
+        ramps, rise = self.curves.ramps, self.curves.rise
+        parts = np.zeros((len(self.columns), len(X), len(rise)))
+        for part, column in zip(parts, self.columns, strict=True):
+            own = ramps.column == column
+            part += (rise[:, own] @ ramps.only(own).heights(X).astype(float)).T
+            if column in self.effects.tables:
+                Effects({column: self.effects.tables[column]}, {}).add_to(part, X)
+        return parts.swapaxes(0, 1)
+
     def finished(self, folds: int, intercept: np.ndarray, gain_factor: float) -> Self:
         """The mean over the folds, moved by `intercept`."""
         curves, effects = self.curves.folded(folds), self.effects.folded(folds)

@@ -32,7 +32,10 @@ class State(NamedTuple):
 
 
 class Boosting:
-    def __init__(self, head: Head, sample: Sample, folds: Folds, shard: Shard) -> None:
+    def __init__(
+        self, head: Head, sample: Sample, folds: Folds, shard: Shard, signs: np.ndarray
+    ) -> None:
+        self.signs = signs  # of each column's monotone constraint
         self.head, self.first_head, self.sample, self.shard = head, head, sample, shard
         self.masks, self.places = folds.train, np.flatnonzero(folds.held_out)
         self.held_out = shard.observed.take(self.places).rows(head, shard.train.threads)
@@ -107,7 +110,7 @@ class Boosting:
         return least
 
     def _add_curves(self) -> bool:
-        self.head, found = curves.fit(self.first_head, self.sample, self.masks)
+        self.head, found = curves.fit(self.first_head, self.sample, self.masks, self.signs)
         self._start_from(self.start._replace(curves=found))
         return len(found.gain) > 0
 

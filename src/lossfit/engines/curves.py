@@ -8,7 +8,9 @@ that does not matter gets none. They are flat beyond the training range.
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import linalg, optimize
 
+from lossfit.engines import monotone
 from lossfit.engines.base import Sample
 from lossfit.heads import Head
 from lossfit.heads.rows import CHUNK
@@ -101,8 +103,9 @@ class Curves(NamedTuple):
         return cls(Ramps(column, *ends), *parts)
 
 
-def fit(head: Head, sample: Sample, masks: np.ndarray) -> tuple[Head, Curves]:
-    """Curves for each output and each fold's mask of rows, and the head to go with them."""
+def fit(head: Head, sample: Sample, masks: np.ndarray, signs: np.ndarray) -> tuple[Head, Curves]:
+    """Curves for each output and each fold's mask of rows, and the head to go with them. `signs`
+    has each column's monotone constraint."""
     n_folds, n_outputs = len(masks), head.n_outputs
     if n_outputs > MOST_OUTPUTS:
         return head, Curves.flat(n_outputs * n_folds)
@@ -120,7 +123,8 @@ def fit(head: Head, sample: Sample, masks: np.ndarray) -> tuple[Head, Curves]:
     heights = ramps.heights(sample.X[rows])
     mean = heights.mean(axis=1)
     design = np.vstack([heights - mean[:, None], np.ones(len(rows), np.float32)])
-    model = _Penalised(ramps.column, n_outputs * n_folds)
+    limits = monotone.limits(head, np.append(signs[ramps.column], 0)).repeat(n_folds, axis=1)
+    model = _Penalised(ramps.column, limits)
     found, fitted_head = np.zeros((n_outputs * n_folds, len(design))), head
     shaping = np.repeat(head.shaping, n_folds)
     for step in range(STEPS):
@@ -136,7 +140,7 @@ def fit(head: Head, sample: Sample, masks: np.ndarray) -> tuple[Head, Curves]:
                 break
         else:
             break
-        found += size * move
+        found = np.clip(found + size * move, *limits)  # against rounding
         if head.shared is not None:
             fitted_head = train.improved(fitted_head, raw.T, weight)
         if step and gained * train.total < n_folds:
@@ -178,13 +182,15 @@ def _chosen_ramps(sample: Sample, rows: np.ndarray, gradient: np.ndarray) -> Ram
 class _Penalised:
     """Newton's step for several additive models on one design, whose last row is constant."""
 
-    def __init__(self, column: np.ndarray, models: int) -> None:
+    def __init__(self, column: np.ndarray, limits: np.ndarray) -> None:
+        """`limits` has the lowest and highest coefficients: (2, models, rows of the design)."""
+        self.low, self.high = limits
         self.same = np.pad(np.equal.outer(column, column), (0, 1))
         self.same[-1, -1] = True
         # Neighbouring ramps should rise alike, and all should rise little.
         steps = np.diff(np.eye(len(self.same)), axis=0)[np.diag(self.same, 1)]
         self.roughness = steps.T @ steps + 0.3 * np.eye(len(self.same))
-        self.strength = np.full((models, len(self.same)), 20.0)
+        self.strength = np.full(self.low.shape, 20.0)
 
     def solution(
         self, design: np.ndarray, slope: np.ndarray, bend: np.ndarray, start: np.ndarray
@@ -204,7 +210,22 @@ class _Penalised:
             freedom = (covariance * information).sum(axis=2) @ self.same
             size = (found * (found @ self.roughness)) @ self.same
             self.strength = np.clip((freedom + 0.01) / (size + 1e-12), 1, 1e9)
+        # Clipping a curve's falls would leave it too steep, which constrained trees cannot undo.
+        for model in np.flatnonzero(((found < self.low) | (found > self.high)).any(axis=1)):
+            precision = information[model] + penalty[model]
+            found[model] = _least_within(precision, pull[model], self.low[model], self.high[model])
         return found
 
     def gains(self, found: np.ndarray) -> np.ndarray:
         return np.einsum("mi,mij,mj->i", found, self.information * self.same, found)[:-1]
+
+
+def _least_within(
+    precision: np.ndarray, pull: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> np.ndarray:
+    """The x between the limits that minimises x·precision·x / 2 − pull·x."""
+    free, found = low < high, np.zeros(len(pull))
+    root = linalg.cholesky(precision[np.ix_(free, free)])
+    target = linalg.solve_triangular(root, pull[free], trans="T")
+    found[free] = optimize.lsq_linear(root, target, (low[free], high[free]), "bvls").x
+    return found

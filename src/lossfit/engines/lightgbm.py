@@ -9,8 +9,9 @@ import lightgbm
 import numpy as np
 from lightgbm.basic import _ConfigAliases
 
-from lossfit.engines import trees
+from lossfit.engines import monotone, trees
 from lossfit.engines.base import Sample
+from lossfit.engines.shard import Role
 from lossfit.heads import Head
 from lossfit.heads.boosters import safe_steps
 
@@ -29,13 +30,15 @@ OWNED = {
     "num_class": "the head sets the number of outputs",
     "metric": "early stopping uses the head's loss",
     "boosting": "early stopping needs earlier trees to stay as they are",
-    "monotone_constraints": "it would bind every output, not the prediction",
+    "linear_tree": "every leaf must hold a constant",
+    "monotone_constraints": "call it monotone_constraints",
     "categorical_feature": "the columns' types say which are categories",
     "feature_pre_filter": "constant columns need it off",
     "num_threads": "use n_jobs",
     "seed": "use random_state",
     "machines": "give fit a Dask frame",
 }
+UNBINDING = ("zero_as_missing", "quant_train_renew_leaf", "forcedsplits_filename")
 COUNTS = ("num_iterations", "early_stopping_round")
 
 
@@ -50,6 +53,9 @@ class Forest:
 
     def scores(self, X: np.ndarray, threads: int) -> np.ndarray:
         return np.asarray(self.booster.predict(X, raw_score=True, num_threads=threads))
+
+    def contributions(self, X: np.ndarray, threads: int) -> np.ndarray:
+        return np.asarray(self.booster.predict(X, pred_contrib=True, num_threads=threads))
 
     def gains(self) -> np.ndarray:
         return self.booster.feature_importance("gain")
@@ -109,7 +115,9 @@ class _Library:
         team: trees.Team | None,
     ) -> None:
         self.rows = rows = team.rows if team else len(sample.y)
-        self.given = _by_main_name(params)
+        self.given, self.signs = _by_main_name(params), monotone.signs(params, sample)
+        if self.signs.any() and (clash := [name for name in UNBINDING if self.given.get(name)]):
+            raise ValueError(f"{monotone.NAME} cannot be guaranteed with {clash[0]}.")
         self.params: dict[str, Any] = {
             **DEFAULTS,
             "num_leaves": trees.leaves(rows, 0),
@@ -139,9 +147,16 @@ class _Library:
         if team and len(team.addresses) > 1:
             self._join(team)
 
-    def grower(self, head: Head, columns: int, shaping: bool) -> _Grower:
-        evidence = {"min_gain_to_split": trees.least_shaping_gain(self.rows)} if shaping else {}
+    def grower(self, head: Head, columns: int, role: Role) -> _Grower:
+        evidence = (
+            {"min_gain_to_split": trees.least_shaping_gain(self.rows)} if role.shaping else {}
+        )
         params = {**safe_steps(head), **evidence, **self.params, "num_class": columns}
+        if self.signs.any():
+            params["monotone_constraints"] = (role.direction * self.signs).tolist()
+            if not role.direction:  # no split on those columns gains anything
+                worth = (self.signs == 0) * np.array(params.get("feature_contri", 1.0))
+                params["feature_contri"] = worth.tolist()
         leaves = None if "num_leaves" in self.given else partial(trees.leaves, self.rows)
         return _Grower(self.data, params, leaves)
 

@@ -4,7 +4,7 @@ All folds share the boosters, with a column for each output and fold. A held-out
 data with no gradient, so its score comes free and features are binned once.
 """
 
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -31,15 +31,22 @@ class Grower(Protocol):
         ...
 
 
+class Role(NamedTuple):
+    """What the outputs of one booster have in common."""
+
+    shaping: bool
+    direction: int
+
+
 class Nursery(Protocol):
-    def grower(self, head: Head, columns: int, shaping: bool) -> Grower: ...
+    def grower(self, head: Head, columns: int, role: Role) -> Grower: ...
 
 
-def output_groups(head: Head) -> list[tuple[np.ndarray, bool]]:
-    """The outputs of each booster, and whether they shape the distribution or place it."""
-    shapes = np.array(head.shaping, dtype=bool)
-    groups = [(np.flatnonzero(shapes == shaping), shaping) for shaping in (False, True)]
-    return [group for group in groups if len(group[0])]
+def output_groups(head: Head) -> list[tuple[np.ndarray, Role]]:
+    """The outputs of each booster."""
+    directions = head.directions or (0,) * head.n_outputs
+    roles = [Role(*pair) for pair in zip(head.shaping, directions, strict=True)]
+    return [(np.flatnonzero([own == role for own in roles]), role) for role in sorted(set(roles))]
 
 
 class Shard:
@@ -52,8 +59,8 @@ class Shard:
         weight = self.observed.weight * masks.ravel()
         self.train = self.observed._replace(weight=weight).rows(head, threads)
         self.groups = [
-            (outputs, nursery.grower(head, len(outputs) * self.n_folds, shaping), shaping)
-            for outputs, shaping in output_groups(head)
+            (outputs, nursery.grower(head, len(outputs) * self.n_folds, role), role.shaping)
+            for outputs, role in output_groups(head)
             if nursery
         ]
         self.sizes = (0,) * len(output_groups(head))  # the rounds of each booster

@@ -8,10 +8,11 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from lossfit.engines import monotone
 from lossfit.engines.additive import Additive
 from lossfit.engines.base import Finished, Fit, Folds, Progress, Sample
 from lossfit.engines.boosting import Boosting, State
-from lossfit.engines.shard import Grower, Shard
+from lossfit.engines.shard import Grower, Role, Shard
 from lossfit.heads import Head
 from lossfit.heads.base import require_range
 
@@ -19,6 +20,7 @@ REDONE_FROM, REDONE_UNTIL = 0.5, 1.1  # of the best round; earlier trees need no
 FEW_ROUNDS = 12
 MAX_LEAVES = 255
 CELLS_PER_THREAD = 30_000  # on fewer, a thread costs more than it saves
+CENTRING_ROWS = 2000
 
 
 class Team(NamedTuple):
@@ -41,6 +43,10 @@ class Forest(Protocol):
 
     def scores(self, X: np.ndarray, threads: int) -> np.ndarray: ...
 
+    def contributions(self, X: np.ndarray, threads: int) -> np.ndarray:
+        """SHAP values, which reshape to (rows, columns, features + 1). The last is the base."""
+        ...
+
     def gains(self) -> np.ndarray: ...
 
     def to_text(self) -> str: ...
@@ -53,13 +59,14 @@ class Library(Protocol):
     most_rounds: int
     patience: float
     rate: float
+    signs: np.ndarray  # of each column's monotone constraint
 
     def __init__(
         self, sample: Sample, params: dict[str, Any], threads: int, seed: int, team: Team | None
     ) -> None:
         """With a team, this joins it for the rest of the process's life."""
 
-    def grower(self, head: Head, columns: int, shaping: bool) -> Grower: ...
+    def grower(self, head: Head, columns: int, role: Role) -> Grower: ...
 
 
 @dataclass(frozen=True)
@@ -70,6 +77,7 @@ class Trees:
     boosters: list[tuple[list[int], Forest]]  # each with the outputs that it adds to
     start: Additive
     n_features: int
+    centres: np.ndarray | None = None  # the mean of the start's parts; older files have none
 
     def raw(self, X: np.ndarray, threads: int) -> np.ndarray:
         raw, threads = self.start.raw(X), min(threads, 1 + len(X) // 256)
@@ -78,13 +86,28 @@ class Trees:
             raw[:, outputs] += scores.reshape(len(X), len(outputs), -1).mean(axis=2)
         return raw
 
+    def contributions(self, X: np.ndarray, threads: int) -> np.ndarray:
+        """(rows, features + 1, outputs), which add up to `raw`. The last is the base."""
+        start, centres = self.start, self.centres
+        if centres is None:
+            centres = start.parts(np.full((1, self.n_features), np.nan, np.float32))[0]
+        found = np.zeros((len(X), self.n_features + 1, len(start.curves.level)))
+        found[:, start.columns] = start.parts(X) - centres
+        found[:, -1] = start.curves.level + centres.sum(axis=0)
+        for outputs, booster in self.boosters:
+            shape = len(X), len(outputs), -1, self.n_features + 1
+            by_fold = booster.contributions(X, threads).reshape(shape)
+            found[:, :, outputs] += by_fold.mean(axis=2, dtype=float).swapaxes(1, 2)
+        return found
+
     def importances(self) -> np.ndarray:
         gains = (booster.gains() for _, booster in self.boosters)
         return sum(gains, self.start.importances(self.n_features))
 
     def to_bytes(self) -> bytes:
         boosters = [{"outputs": own, "model": booster.to_text()} for own, booster in self.boosters]
-        return json.dumps({**self.start.to_dict(), "boosters": boosters}).encode()
+        centres = {} if self.centres is None else {"centres": self.centres.tolist()}
+        return json.dumps({**self.start.to_dict(), **centres, "boosters": boosters}).encode()
 
     @classmethod
     def from_bytes(cls, content: bytes, n_features: int, n_outputs: int) -> Self:
@@ -95,7 +118,10 @@ class Trees:
             if booster.n_features != n_features or not outputs or booster.n_columns % len(outputs):
                 raise ValueError("the trees do not match the columns and the head")
             boosters.append((outputs, booster))
-        return cls(boosters, Additive.from_dict(saved, n_features, n_outputs), n_features)
+        start, centres = Additive.from_dict(saved, n_features, n_outputs), saved.get("centres")
+        if centres is not None:
+            centres = np.array(centres, float).reshape(len(start.columns), n_outputs)
+        return cls(boosters, start, n_features, centres)
 
 
 class TreeEngine:
@@ -113,7 +139,7 @@ class TreeEngine:
 
     @staticmethod
     def refusal(head: Head, params: dict[str, Any]) -> str | None:
-        return None
+        return monotone.refusal(head, params)
 
     def fit(self, head: Head, folds: Folds) -> Fit:
         shard = Shard(head, self.sample, folds.train, self.binned, self.threads)
@@ -123,8 +149,8 @@ class TreeEngine:
         def report(rounds: int) -> None:
             self.progress(head.name, rounds)
 
-        boosting, most = Boosting(head, self.sample, folds, shard), self.binned.most_rounds
-        best = boosting.state
+        boosting = Boosting(head, self.sample, folds, shard, self.binned.signs)
+        best, most = boosting.state, self.binned.most_rounds
         can_learn = self.binned.can_split and len(boosting.places)
         if can_learn:
             best = boosting.until_no_gain(self.smooth_start, most, self.binned.patience, report)
@@ -148,7 +174,9 @@ class TreeEngine:
         # A split's gain is that of a whole step, of which the trees took a part.
         rate, folds = min(self.binned.rate, 1), boosting.shard.n_folds
         start = boosting.start.finished(folds, state.intercept, 1 / (rate * (2 - rate)))
-        trees = self.predictor(boosters, start, self.sample.X.shape[1])
+        few = slice(None, None, -(-len(self.sample.y) // CENTRING_ROWS))
+        centres = np.average(start.parts(self.sample.X[few]), 0, self.sample.weight[few])
+        trees = self.predictor(boosters, start, self.sample.X.shape[1], centres)
         raw = raw.T.reshape(len(raw.T), folds, -1).mean(axis=1).T if folds > 1 else raw
         return Finished(state.head, trees, raw)
 
@@ -166,6 +194,7 @@ def by_main_name(
 ) -> dict[str, Any]:
     """`main` has the main name of every name that the library knows. Left to itself, a library
     would let a default under the main name win over the user's alias, and pass a misspelt name."""
+    params = {name: value for name, value in params.items() if name != monotone.NAME}
     for name in params:
         if name not in main:
             near = difflib.get_close_matches(str(name), main, n=1)

@@ -11,8 +11,9 @@ from typing import Any, ClassVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from lossfit.engines import trees
+from lossfit.engines import monotone, trees
 from lossfit.engines.base import Sample
+from lossfit.engines.shard import Role
 from lossfit.heads import Head
 from lossfit.heads.boosters import safe_steps
 
@@ -56,7 +57,6 @@ OWNED = {
     "eval_metric": "early stopping uses the head's loss",
     "tree_method": "features are binned once, for 'hist'",
     "multi_strategy": "each output has trees of its own",
-    "monotone_constraints": "it would bind every output, not the prediction",
     "nthread": "use Regressor's n_jobs",
     "seed": "use Regressor's random_state",
 }
@@ -80,6 +80,12 @@ class Forest:
                 _finite(X), predict_type="margin", validate_features=False
             )
         return scores.astype(float)
+
+    def contributions(self, X: np.ndarray, threads: int) -> np.ndarray:
+        with _OPENMP.limit(limits=threads):
+            kinds = self.booster.feature_types
+            data = xgboost.DMatrix(_finite(X), feature_types=kinds, enable_categorical=True)
+            return self.booster.predict(data, pred_contribs=True)
 
     def gains(self) -> np.ndarray:
         gains = self.booster.get_score(importance_type="total_gain")
@@ -132,7 +138,7 @@ class _Grower:
     def _keep_near(self, name: str, value: float) -> None:
         if not 0.8 * value < self.params.get(name, 0) < 1.25 * value:
             self.params[name] = value
-            self.booster.set_param(name, value)
+            self.booster.set_param({name: value})
 
     def _scores(self) -> np.ndarray:
         return self.booster.predict(self.data, output_margin=True, validate_features=False)
@@ -149,6 +155,7 @@ class _Library:
     ) -> None:
         self.rows = team.rows if team else len(sample.y)
         self.given = trees.by_main_name(params, _main_names(), OWNED, COUNTS, "XGBoost")
+        self.signs = monotone.signs(params, sample)
         self.params: dict[str, Any] = {
             **DEFAULTS,
             "max_leaves": trees.leaves(self.rows, 0),
@@ -170,19 +177,25 @@ class _Library:
                 xgboost.Booster({**self.params, "num_feature": sample.X.shape[1]}).save_config()
         if team and len(team.addresses) > 1:
             self._join(team)
-        self.data = xgboost.QuantileDMatrix(
-            _finite(sample.X),
+        binned = partial(
+            xgboost.QuantileDMatrix,
             feature_types=["c" if levels else "q" for levels in sample.levels],
             enable_categorical=True,
             max_bin=self.params["max_bin"],
             nthread=threads,
         )
+        self.data = self.unconstrained = binned(X := _finite(sample.X))
+        if self.signs.any():  # no parameter keeps a column out of a tree for certain
+            self.unconstrained = binned(np.where(self.signs, np.float32(np.nan), X))
 
-    def grower(self, head: Head, columns: int, shaping: bool) -> _Grower:
-        evidence = {"min_split_loss": trees.least_shaping_gain(self.rows)} if shaping else {}
+    def grower(self, head: Head, columns: int, role: Role) -> _Grower:
+        evidence = {"min_split_loss": trees.least_shaping_gain(self.rows)} if role.shaping else {}
         params = {**safe_steps(head), **evidence, **self.params, "num_target": columns}
+        if self.signs.any():
+            params["monotone_constraints"] = tuple((role.direction * self.signs).tolist())
+        data = self.data if role.direction else self.unconstrained
         leaves = None if "max_leaves" in self.given else partial(trees.leaves, self.rows)
-        return _Grower(self.data, params, leaves, trees.least_leaf(self.rows) / self.rows)
+        return _Grower(data, params, leaves, trees.least_leaf(self.rows) / self.rows)
 
     def _join(self, team: trees.Team) -> None:
         host, port = team.addresses[0]

@@ -57,6 +57,16 @@ class Head:
         return (False,) * self.n_outputs
 
     @property
+    def output_names(self) -> tuple[str, ...]:
+        return tuple(f"output_{output}" for output in range(self.n_outputs))
+
+    @property
+    def directions(self) -> tuple[int, ...]:
+        """For monotone constraints: 1 for each output that moves the whole distribution up,
+        whatever the other outputs are; -1 for down; and 0 for the rest. Empty if none does."""
+        return ()
+
+    @property
     def is_fitted(self) -> bool:
         return len(self.constants) > 0
 

@@ -54,6 +54,8 @@ class Beta(Parametric):
     the logit of their mean and the log of their concentration."""
 
     name = "beta"
+    output_names = ("logit_above_zero", "logit_below_one", "logit_mean", "log_concentration")
+    directions = (1, -1, 1, 0)
     support = labels.SHARE
     links: ClassVar = (IDENTITY, IDENTITY, *_Between.links)
     n_placing = 3

@@ -63,6 +63,15 @@ class Buckets(BinnedHead):
         return tuple(output > 1 and "basis" in self.constants for output in range(self.n_outputs))
 
     @property
+    def output_names(self) -> tuple[str, ...]:
+        names = [f"bucket_{k}" for k in range(self._n_logits)]
+        if "basis" in self.constants:
+            bins = self.binning.to_numpy()
+            atoms = [f"atom_{value:.15g}" for value in bins.low[bins.low == bins.high]]
+            names = [f"degree_{k + 1}" for k in range(len(names) - len(atoms))] + atoms
+        return (*names, *(f"tilt_{k}" for k in range(self.n_outputs - len(names))))
+
+    @property
     def _n_logits(self) -> int:
         return self.constants.get("basis", self.binning.mass).shape[0]
 

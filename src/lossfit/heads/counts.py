@@ -30,6 +30,8 @@ class Poisson(Count):
     """Output: the log of the mean, which is also the variance."""
 
     name = "poisson"
+    output_names = ("log_mean",)
+    directions = (1,)
 
     def standard(self, *parameters: Array) -> Distribution:
         return distributions.Poisson(*parameters, check=False)
@@ -40,6 +42,8 @@ class Geometric(Count):
     """Output: the log of the mean μ. Counts start at 0, and the variance is μ + μ²."""
 
     name = "geometric"
+    output_names = ("log_mean",)
+    directions = (1,)
 
     def standard(self, *parameters: Array) -> Distribution:
         return distributions.Geometric(*parameters, check=False)
@@ -50,6 +54,8 @@ class NegativeBinomial(Count):
     """Outputs: the logs of the mean μ and the concentration k. The variance is μ + μ²/k."""
 
     name = "negative_binomial"
+    output_names = ("log_mean", "log_concentration")
+    directions = (1, 0)
     links: ClassVar = (EXP, EXP)
 
     def standard(self, *parameters: Array) -> Distribution:

@@ -18,6 +18,8 @@ class Gamma(Positive):
     """Outputs: the log of the mean, and the log of the shape."""
 
     name = "gamma"
+    output_names = ("log_mean", "log_shape")
+    directions = (1, 0)
     links: ClassVar = (EXP, EXP)
 
     def standard(self, *parameters: Array) -> distributions.Gamma:

@@ -37,6 +37,14 @@ class ZeroInflated(Parametric):
     def output_links(self) -> Sequence[Link]:
         return (IDENTITY, *self.amount.links)
 
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        return ("logit", *self.amount.output_names)
+
+    @property
+    def directions(self) -> tuple[int, ...]:
+        return self.amount.directions and (1, *self.amount.directions)
+
     def standard(self, *parameters: Array) -> Hurdle:
         return Hurdle(self.amount.standard(*parameters[1:]), logit=parameters[0], check=False)
 

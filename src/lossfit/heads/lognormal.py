@@ -16,6 +16,8 @@ class LogNormal(Positive):
     """Outputs: μ, and raw σ through a softplus."""
 
     name = "lognormal"
+    output_names = ("mu", "sigma")
+    directions = (1, 0)
     links: ClassVar = (IDENTITY, SOFTPLUS)
 
     def standard(self, *parameters: Array) -> distributions.LogNormal:

@@ -54,6 +54,16 @@ class Mixture(Parametric):
     def shaping(self) -> tuple[bool, ...]:
         return (False,) * self.k + self.component.shaping * self.k
 
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        own = (f"{name}_{k}" for k in range(self.k) for name in self.component.output_names)
+        return (*(f"logit_{k}" for k in range(self.k)), *own)
+
+    @property
+    def directions(self) -> tuple[int, ...]:
+        # Any component may be the highest, so its weight has no direction.
+        return self.component.directions and (0,) * self.k + self.component.directions * self.k
+
     def fit_units(self, y: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
         # On a line the units come from the bulk, so that a wild label only takes a component.
         if "shift" in self.invariances:

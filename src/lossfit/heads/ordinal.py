@@ -53,6 +53,14 @@ class Ordinal(BinnedHead):
         return (False, True)[: self.n_outputs]
 
     @property
+    def output_names(self) -> tuple[str, ...]:
+        return ("score", "log_scale")[: self.n_outputs]
+
+    @property
+    def directions(self) -> tuple[int, ...]:
+        return (1, 0)[: self.n_outputs]
+
+    @property
     def thresholds(self) -> np.ndarray:
         return self._thresholds(np.empty(0))
 

@@ -28,6 +28,8 @@ class MSE(Linked):
     """Squared error; predicts the mean."""
 
     name = "mse"
+    output_names = ("mean",)
+    directions = (1,)
     invariances: ClassVar = ("scale", "shift")
 
     def fit_units(self, y: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
@@ -50,6 +52,8 @@ class MAE(Linked):
     """Absolute error; predicts the median."""
 
     name = "mae"
+    output_names = ("median",)
+    directions = (1,)
     invariances: ClassVar = ("scale", "shift")
 
     def fit_outputs(self, z: np.ndarray, weight: np.ndarray) -> list[Output]:
@@ -69,6 +73,8 @@ class Huber(Linked):
     """
 
     name = "huber"
+    output_names = ("centre",)
+    directions = (1,)
     invariances: ClassVar = ("scale", "shift")
     delta: float | None = None
 

@@ -36,6 +36,14 @@ class Quantile(Linked):
     def output_links(self) -> Sequence[Link]:
         return (IDENTITY,) * len(self.levels)
 
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        return tuple(f"q{level}" for level in self.levels)
+
+    @property
+    def directions(self) -> tuple[int, ...]:
+        return (1,) * len(self.levels)
+
     def quantiles(self, raw: Array) -> Array:
         """Shape (..., levels), in the labels' units and never crossing."""
         return self._sorted(self.bound(raw, precise=True)[1])

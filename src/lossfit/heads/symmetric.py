@@ -46,6 +46,8 @@ class Normal(Symmetric):
     """Outputs: the mean, and the log of the standard deviation."""
 
     name = "normal"
+    output_names = ("mean", "log_std")
+    directions = (1, 0)
 
     def standard(self, *parameters: Array) -> Distribution:
         return distributions.Normal(*parameters, check=False)
@@ -62,6 +64,8 @@ class Laplace(Symmetric):
     """Outputs: the median, and the log of the mean distance from it."""
 
     name = "laplace"
+    output_names = ("median", "log_scale")
+    directions = (1, 0)
 
     def standard(self, *parameters: Array) -> Distribution:
         return distributions.Laplace(*parameters, check=False)
@@ -76,6 +80,8 @@ class StudentT(Symmetric):
     """Outputs: the location, the log of the scale, and log(degrees of freedom − 2)."""
 
     name = "student_t"
+    output_names = ("location", "log_scale", "log_degrees")
+    directions = (1, 0, 0)
     links: ClassVar = (IDENTITY, EXP, DEGREES)
 
     def standard(self, *parameters: Array) -> Distribution:

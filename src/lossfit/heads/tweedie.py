@@ -22,6 +22,8 @@ class Tweedie(Linked):
     """
 
     name = "tweedie"
+    output_names = ("log_mean",)
+    directions = (1,)
     support = labels.NON_NEGATIVE
     reads = EXPOSURE
     invariances: ClassVar = ("scale",)

@@ -28,6 +28,7 @@ class VonMises(Parametric):
     """
 
     name = "von_mises"
+    output_names = ("cos", "sin", "log_gain")
     links: ClassVar = (*[IDENTITY._replace(unfitted=COORDINATE)] * 2, EXP)
     n_placing = 2
     period: float = 360.0

@@ -70,6 +70,14 @@ class WatchTime(Head):
         placing = 3 + int(self.constants["first_high"][0] == 0)
         return tuple(output >= placing for output in range(self.n_outputs))
 
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        if "basis" not in self.constants:
+            return tuple(f"bucket_{k}" for k in range(self.n_outputs))
+        steps = ["completion", "zero"][: 1 + int(self.constants["first_high"][0] == 0)]
+        smooth = [f"shape_{k + 1}" for k in range(self.n_outputs - len(steps))]
+        return (*smooth[:2], *steps, *smooth[2:])
+
     def check_context(self, values: np.ndarray) -> None:
         bad = (values < 0) | (values > labels.LARGEST_LABEL)
         if bad.any():

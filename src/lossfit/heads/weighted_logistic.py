@@ -26,6 +26,8 @@ class WeightedLogistic(Linked):
     """
 
     name = "weighted_logistic"
+    output_names = ("logit",)
+    directions = (1,)
     support = labels.NON_NEGATIVE
     invariances: ClassVar = ("scale",)
     links: ClassVar = (IDENTITY._replace(unfitted=Output(0, 1, -math.inf, 80)),)
