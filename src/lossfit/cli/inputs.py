@@ -11,7 +11,7 @@ import polars as pl
 
 from lossfit import heads, metrics
 from lossfit.cli.terminal import note
-from lossfit.tables import Kind, Table, read_table
+from lossfit.tables import Kind, Table, files_named, read_table
 
 if TYPE_CHECKING:
     from lossfit import Regressor
@@ -40,8 +40,10 @@ class Predictions:
 
 def comma_list(values: list[str] | None, table: Table | None = None) -> list[str]:
     """The entries of an option that may be repeated, or hold commas outside a column's name."""
-    whole = table.columns if table else []
-    pieces = ([value] if value in whole else value.split(",") for value in values or [])
+    pieces = (
+        [value] if "," in value and table and value in table.columns else value.split(",")
+        for value in values or []
+    )
     return [piece.strip() for some in pieces for piece in some if piece.strip()]
 
 
@@ -52,7 +54,8 @@ def refuse_overwriting(output: Path | None, *inputs: Path) -> None:
         raise ValueError(f"{output} is a folder; give a file's name.")
     if not output.resolve().parent.is_dir():
         raise ValueError(f"Cannot write {output}: the folder {output.parent} does not exist.")
-    if output.is_file() and any(given.exists() and output.samefile(given) for given in inputs):
+    files = (file for given in inputs for file in files_named(given) if file.exists())
+    if output.is_file() and any(map(output.samefile, files)):
         raise ValueError(f"{output} is also an input, and would be overwritten. Give another name.")
 
 
@@ -178,10 +181,10 @@ def model_inputs(
         keywords["exposure"] = read_exposure(table, exposure, used)
     elif exposure is not None:
         raise ValueError("The model was fitted with no exposure, so it cannot take --exposure.")
-    columns, names = model.features_.columns, [name for name in table.columns if name != exposure]
+    columns = model.features_.columns
     if model.features_.named:
         names = [column.name for column in columns]
-    elif len(names) != len(columns):
+    elif len(names := [name for name in table.columns if name != exposure]) != len(columns):
         raise ValueError(
             f"The model was fitted on {len(columns)} columns with no names, so {table.source} must "
             f"have just those, in order; it has {len(names)}."

@@ -1,6 +1,9 @@
 """`lossfit predict`."""
 
 import math
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,6 +13,7 @@ from lossfit.cli import terminal
 
 if TYPE_CHECKING:
     from lossfit import Regressor
+    from lossfit.tables import Table
 
 BATCH = 100_000
 WATCH_COLUMNS = ("prob_skip", "prob_complete", "rank_score")
@@ -42,38 +46,45 @@ def predict(
 
     from lossfit import load
     from lossfit.cli.inputs import comma_list, model_inputs, refuse_overwriting
-    from lossfit.tables import read_table, write_table
+    from lossfit.tables import read_batches, write_batches
 
     out = None if out == Path("-") else out
     refuse_overwriting(out, model, file)
-    fitted, table = load(model), read_table(file, keep_empty_rows=True)
+    fitted = load(model)
     order = fitted.heads_[0].order
     levels = {f"q{text}": _number("--quantiles", text) for text in comma_list(quantiles)}
     limits = {f"prob_above_{text}": _limit(text, order) for text in comma_list(prob_above)}
-    kept = [
-        table.verbatim(name) for name in dict.fromkeys(map(table.find, comma_list(keep, table)))
-    ]
-    if clash := {column.name for column in kept} & {
-        "prediction",
-        *levels,
-        *limits,
-        *_extras(fitted),
-    }:
-        raise ValueError(
-            f"Cannot keep {clash.pop()!r}: the output has its own column of that name."
-        )
+    own_names = {"prediction", *levels, *limits, *_extras(fitted)}
 
-    X, context = model_inputs(table, fitted, exposure)
-    for remark in table.notes:
+    def results(tables: Iterator["Table"], show: Callable[..., None]) -> Iterator[pl.DataFrame]:
+        done = 0
+        for table in tables:
+            names = dict.fromkeys(map(table.find, comma_list(keep, table)))
+            if clash := own_names & names.keys():
+                raise ValueError(
+                    f"Cannot keep {clash.pop()!r}: the output has its own column of that name."
+                )
+            X, context = model_inputs(table, fitted, exposure)
+            for start in range(0, X.height, BATCH):
+                show("Predicting", done + start, None, "rows")
+                given = {entry: column.slice(start, BATCH) for entry, column in context.items()}
+                found = _outputs(fitted, X.slice(start, BATCH), given, statistic, levels, limits)
+                kept = [table.verbatim(name).slice(start, BATCH) for name in names]
+                # A chance is NaN where a video has no length.
+                yield pl.DataFrame([*kept, *pl.DataFrame(found).fill_nan(None)])
+            done += X.height
+        remarks.extend(table.notes)
+
+    remarks: list[str] = []
+    # A bar would be drawn over rows that go to the same terminal.
+    quiet = out is None and sys.stdout.isatty()
+    with (
+        closing(read_batches(file, keep_empty_rows=True)) as tables,
+        nullcontext(lambda *_: None) if quiet else terminal.progress_bar() as show,
+    ):
+        write_batches(results(tables, show), out)
+    for remark in remarks:
         terminal.note(remark)
-    batches = []
-    with terminal.progress_bar() as show:
-        for start in range(0, max(X.height, 1), BATCH):
-            show("Predicting", start, X.height, "rows")
-            given = {entry: column.slice(start, BATCH) for entry, column in context.items()}
-            found = _outputs(fitted, X.slice(start, BATCH), given, statistic, levels, limits)
-            batches.append(pl.DataFrame(found).fill_nan(None))  # as where a video has no length
-    write_table(pl.DataFrame([*kept, *pl.concat(batches)]), out)
 
 
 def _outputs(

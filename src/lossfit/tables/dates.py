@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from lossfit.tables.faults import refuse
+from lossfit.tables.faults import Undecided, refuse
+from lossfit.tables.habits import Habits
 
 ISO_FORMATS = ["%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.fZ"]
 MONTH_NAME = (
@@ -82,7 +83,7 @@ def _time_in_utc() -> pl.Expr:
     return (1e6 * seconds).round().cast(pl.Int64).cast(pl.Duration("us"))
 
 
-def parse_dates(cells: pl.Series) -> pl.Series:
+def parse_dates(cells: pl.Series, habits: Habits) -> pl.Series:
     """Read trimmed cells, null where missing, with one order of day and month for them all."""
     if cells.str.contains(r"^[0-9]{4}-").all():
         for form in ISO_FORMATS:
@@ -98,15 +99,16 @@ def parse_dates(cells: pl.Series) -> pl.Series:
         present & day_first.is_null() & month_first.is_null(),
         "is not a date. Write it as YYYY-MM-DD, or leave the cell empty.",
     )
-    dates = day_first if day_first.null_count() < month_first.null_count() else month_first
+    dates = habits.choose(month_first, day_first)
     refuse(
         present & dates.is_null(),
         "has day and month in a different order from other cells. Write dates as YYYY-MM-DD.",
     )
-    if day_first.null_count() == month_first.null_count():
+    if habits.reading is None:
         refuse(
             day_first != month_first,
             "is ambiguous: no date in the column shows whether the day or the month comes first. "
             "Write dates as YYYY-MM-DD.",
+            Undecided,
         )
     return dates

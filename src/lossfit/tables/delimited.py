@@ -1,11 +1,15 @@
-"""From the text of a CSV or TSV file to a table."""
+"""From the text of a CSV or TSV file to batches of rows."""
 
+import itertools
 import re
 import reprlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import polars as pl
 
-from lossfit.tables.layout import ends_with_total, find_header, is_units_row
+from lossfit.tables.batch import Batch, Notes, check_width
+from lossfit.tables.layout import Row, find_header, is_units_row
 from lossfit.tables.numbers import Marks, find_marks
 from lossfit.tables.records import (
     SAMPLE_LINES,
@@ -15,115 +19,150 @@ from lossfit.tables.records import (
     split_records,
     tidy,
     usual_width,
+    whole_records,
 )
-from lossfit.tables.table import Table
 
 SEPARATOR_LINE = re.compile(r'"?sep=([\t -~])"?[\t,; ]*(?=\n)', re.IGNORECASE)
 WIDTH = pl.col("cells").list.len()
 
 
-def read_delimited(text: str, source: str, notes: list[str], keep_empty_rows: bool) -> Table:
-    """Find the table in `text`, adding to `notes` whatever was left out."""
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    if declared := SEPARATOR_LINE.match(text):
-        separator, text = declared[1], text[declared.end() :]
+def read_delimited(
+    pieces: Iterator[str], source: str, notes: Notes, keep_empty_rows: bool
+) -> Iterator[Batch]:
+    """Find the table in pieces of text, adding to `notes` whatever was left out."""
+    first = next(pieces)
+    if declared := SEPARATOR_LINE.match(first):
+        separator, first = declared[1], first[declared.end() :]
     else:
-        separator = find_separator(text)
-        if table := _read_clean(text, separator, source, notes):
-            return table
-    records = split_records(text.removesuffix("\n"), separator)
-    return read_records(records, separator, source, notes, keep_empty_rows)
+        separator = find_separator(first)
+    sheet = Sheet(source, separator, notes, keep_empty_rows)
+    for text, line in whole_records(itertools.chain([first], pieces), separator, source):
+        if batch := sheet.from_grid(text, line):
+            yield batch
+        else:
+            yield from sheet.from_records(split_records(text.removesuffix("\n"), separator, line))
+    sheet.require_rows()
 
 
-def read_records(
-    records: pl.DataFrame,
-    separator: str,
-    source: str,
-    notes: list[str],
-    keep_empty_rows: bool,
-    marks: Marks | None = None,
-    unit: str = "line",
-) -> Table:
-    """Find the table among records like those of `split_records`. Messages count in `unit`s."""
+@dataclass
+class Sheet:
+    """Finds a table among records. The first of them settle its header and its marks."""
 
-    def skip(records: pl.DataFrame, unwanted: pl.Expr, what: str) -> pl.DataFrame:
+    source: str
+    separator: str
+    notes: Notes
+    keep_empty_rows: bool
+    marks: Marks | None = None
+    unit: str = "line"  # what messages count in
+    header: Row = field(default_factory=list)
+    usual_width: int = 1
+    has_rows: bool = False
+
+    def from_grid(self, text: str, line: int) -> Batch | None:
+        """The fast path, for rows with nothing to skip."""
+        if not self.header:
+            check_width(text.partition("\n")[0].count(self.separator) + 1, self.source)
+        grid = split_grid(text, self.separator)
+        if grid is None or grid.width < 2 or len(self.header) not in (0, grid.width):
+            return None
+        if grid.select(pl.all_horizontal(pl.all().is_null()).any()).item():
+            return None
+        if not self.header:
+            rows = [[(c or "").strip() for c in row] for row in grid.head(SAMPLE_LINES).rows()]
+            if len(rows) < 2 or find_header(rows) or is_units_row(rows[1], rows[2:]):
+                return None
+            self._settle(rows[0], rows[1:])
+            grid, line = grid.slice(1), line + 1
+        grid.columns = list(map(str, range(grid.width)))
+        return self._batch(grid, pl.int_range(line, line + grid.height, eager=True))
+
+    def from_records(self, records: pl.DataFrame) -> Iterator[Batch]:
+        """A batch from records like those of `split_records`, if any of them is a row."""
+        # In a workbook, a row with no values is as wide as any other.
+        blank = (records["text"].str.strip_chars() == "") & (
+            (records["cells"].list.len() == 1) | (self.unit == "line")
+        )
+        blank_lines = records["line"].filter(blank)
+        if blank.any():
+            records = records.filter(~blank)
+        # A spreadsheet saves its blank rows as bare separators.
+        separators = rf'^(?:\s|""|\x{ord(self.separator):02x})*$'
+        bare = pl.col("text").str.contains(separators) & (WIDTH > 1)
+        keeps = self.keep_empty_rows
+        empty_lines = records.filter(bare & keeps)["line"]
+        records = records.filter(~bare) if keeps else self._skip(records, bare, "empty row")
+        rows, header_line = [], 0
+        if not self.header:
+            if records.is_empty():
+                return
+            rows = as_lists(records.head(SAMPLE_LINES))
+            start = find_header(rows)
+            self._settle(rows[start], rows := rows[start + 1 :])
+            header_line = records["line"][start]
+            records = self._skip(records, pl.col("line") < header_line, "title row").slice(1)
+        width = len(self.header)
+        if keeps and width == 1:  # with no separators, an empty row is a blank line
+            empty_lines = blank_lines
+        if width > 1:
+            comment = pl.col("text").str.contains("^(?:#|```)") & (width > WIDTH)
+            comment &= (WIDTH == 1) | pl.col("text").str.starts_with("# ")
+            records = self._skip(records, comment, "comment line")
+        if rows and records.height > 1 and is_units_row(as_lists(records.head(1))[0], rows[1:]):
+            records = self._skip(records, pl.col("line") == records["line"][0], "units row")
+        empty_lines = empty_lines.filter(empty_lines > header_line)
+        if records.height or len(empty_lines):
+            _check_widths(records, self.header, self.usual_width, self.source)
+            yield self._with_empty_rows(records, empty_lines)
+
+    def require_rows(self) -> None:
+        if not self.header:
+            raise ValueError(
+                f"{self.source} is empty. It needs a row of column names and rows of data."
+            )
+        if not self.has_rows:
+            raise ValueError(f"{self.source} has no rows of data below its column names.")
+
+    def _settle(self, header: Row, rows: list[Row]) -> None:
+        check_width(len(header), self.source)
+        self.header, self.usual_width = header, usual_width([len(row) for row in rows])
+        cells = [cell for row in rows for cell in row]
+        self.marks = self.marks or find_marks(cells, self.separator)
+
+    def _with_empty_rows(self, records: pl.DataFrame, empty_lines: pl.Series) -> Batch:
+        positions = range(len(self.header))
+        cells = [pl.col("cells").list.get(i, null_on_oob=True).alias(str(i)) for i in positions]
+        frame = tidy(records.select(cells), quoted=records["text"].str.contains('"').any())
+        lines = pl.concat([records["line"], empty_lines]).cast(pl.Int64)
+        if len(empty_lines):
+            first = empty_lines[0]
+
+            def wording(count: int) -> str:
+                return (
+                    f"Kept the empty rows of {self.source}, with every value missing: {count:,} "
+                    f"in all, from {self.unit} {first}."
+                )
+
+            self.notes.tally("kept", wording, first, len(empty_lines))
+            frame = pl.concat([frame, frame.clear(len(empty_lines))])[lines.arg_sort()]
+        return self._batch(frame, lines.sort())
+
+    def _batch(self, cells: pl.DataFrame, lines: pl.Series) -> Batch:
+        self.has_rows = True
+        return Batch(self.source, cells, lines, self.header, self.marks or Marks(), self.unit)
+
+    def _skip(self, records: pl.DataFrame, unwanted: pl.Expr, what: str) -> pl.DataFrame:
         lines = records.select(pl.col("line").filter(unwanted))["line"]
         if lines.is_empty():
             return records
-        count, place = len(lines), f"{unit} {lines[0]} of {source}"
-        notes.append(
-            f"Skipped {count} {what}s from {place}."
-            if count > 1
-            else f"Skipped the {what} on {place}."
-        )
+        place = f"{self.unit} {lines[0]} of {self.source}"
+
+        def wording(count: int) -> str:
+            if count > 1:
+                return f"Skipped {count} {what}s from {place}."
+            return f"Skipped the {what} on {place}."
+
+        self.notes.tally(what, wording, place, len(lines))
         return records.filter(~unwanted)
-
-    # In a sheet, a row with no values is as wide as any other.
-    blank = (records["text"].str.strip_chars() == "") & (
-        (records["cells"].list.len() == 1) | (unit == "line")
-    )
-    blank_lines = records["line"].filter(blank)
-    if blank.any():
-        records = records.filter(~blank)
-    # A spreadsheet saves its blank rows as bare separators.
-    bare = pl.col("text").str.contains(rf'^(?:\s|""|\x{ord(separator):02x})*$') & (WIDTH > 1)
-    empty_lines = records.filter(bare & keep_empty_rows)["line"]
-    records = records.filter(~bare) if keep_empty_rows else skip(records, bare, "empty row")
-    if records.is_empty():
-        raise ValueError(f"{source} is empty. It needs a row of column names and rows of data.")
-
-    rows = as_lists(records.head(SAMPLE_LINES))
-    start = find_header(rows)
-    header, rows = rows[start], rows[start + 1 :]
-    if keep_empty_rows and len(header) == 1:  # with no separators, an empty row is a blank line
-        empty_lines = blank_lines
-    empty_lines = empty_lines.filter(empty_lines > records["line"][start])
-    records = skip(records, pl.col("line") < records["line"][start], "title row").slice(1)
-    if len(header) > 1:
-        comment = pl.col("text").str.contains("^(?:#|```)") & (len(header) > WIDTH)
-        records = skip(
-            records, comment & ((WIDTH == 1) | pl.col("text").str.starts_with("# ")), "comment line"
-        )
-    if records.height > 1 and is_units_row(as_lists(records.head(1))[0], rows[1:]):
-        records = skip(records, pl.col("line") == records["line"][0], "units row")
-    if records.is_empty() and empty_lines.is_empty():
-        raise ValueError(f"{source} has no rows of data below its column names.")
-    _check_widths(records, header, usual_width([len(row) for row in rows]), source)
-
-    cells = [
-        pl.col("cells").list.get(i, null_on_oob=True).alias(str(i)) for i in range(len(header))
-    ]
-    frame = tidy(records.select(cells), quoted=records["text"].str.contains('"').any())
-    marks = marks or find_marks([cell for row in rows for cell in row], separator)
-    if frame.height and ends_with_total(frame.get_columns(), marks):
-        records = skip(records, pl.col("line") == records["line"][-1], "total row")
-        frame = frame.head(-1)
-    lines = pl.concat([records["line"], empty_lines])
-    if len(empty_lines):
-        notes.append(
-            f"Kept the empty rows of {source}, with every value missing: {len(empty_lines):,} in "
-            f"all, from {unit} {empty_lines[0]}."
-        )
-        frame = pl.concat([frame, frame.clear(len(empty_lines))])[lines.arg_sort()]
-    return Table(source, header, frame.get_columns(), lines.sort(), marks, notes, unit=unit)
-
-
-def _read_clean(text: str, separator: str, source: str, notes: list[str]) -> Table | None:
-    """The fast path, for a header and rows with nothing to skip."""
-    grid = split_grid(text, separator)
-    if grid is None or grid.height < 2 or grid.width < 2:
-        return None
-    has_empty_row = grid.select(pl.all_horizontal(pl.all().is_null()).any()).item()
-    rows = [[(cell or "").strip() for cell in row] for row in grid.head(SAMPLE_LINES).rows()]
-    if has_empty_row or find_header(rows) or is_units_row(rows[1], rows[2:]):
-        return None
-    columns = grid.slice(1).get_columns()
-    marks = find_marks([cell for row in rows[1:] for cell in row], separator)
-    if ends_with_total(columns, marks):
-        return None
-    lines = pl.int_range(2, grid.height + 1, eager=True)
-    return Table(source, rows[0], columns, lines, marks, notes)
 
 
 def _check_widths(records: pl.DataFrame, header: list[str], usual: int, source: str) -> None:

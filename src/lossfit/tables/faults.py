@@ -11,7 +11,11 @@ class CellError(ValueError):
         self.row = row
 
 
-def refuse(faulty: pl.Series, problem: str) -> None:
+class Undecided(CellError):
+    """The cell has two readings, and none of those beside it shows which is meant."""
+
+
+def refuse(faulty: pl.Series, problem: str, error: type[CellError] = CellError) -> None:
     """Raise for the first row that `faulty` marks, if there is one."""
     if faulty.any():
-        raise CellError(faulty.arg_true()[0], problem)
+        raise error(faulty.arg_true()[0], problem)

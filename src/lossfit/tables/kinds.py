@@ -1,24 +1,28 @@
 """Deciding what a column of text holds, and converting it."""
 
-from collections.abc import Callable
-from typing import Literal
+from typing import Literal, Protocol
 
 import polars as pl
 
 from lossfit.tables.dates import from_serials, parse_dates, try_dates
-from lossfit.tables.numbers import MISSING, Marks, parse_numbers, try_numbers
+from lossfit.tables.habits import Habits
+from lossfit.tables.numbers import MISSING, Marks, parse_numbers, plain_numbers, try_numbers
 
 Kind = Literal["number", "category", "date"]
-Note = Callable[[str], None]
+COUNT = "\0"  # stands in a remark for the sum of all batches' counts
 
 # "NA", "None" and "-" are not here: they can be Namibia, no discount and a blood group's sign.
 MISSING_LEVELS = ["", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "\\N"]
 SAMPLE_SIZE = 2000
 
 
+class Note(Protocol):
+    def __call__(self, topic: str, remark: str, count: int = 0) -> None: ...
+
+
 def infer_kind(cells: pl.Series, note: Note) -> Kind:
     """Go by most of the cells, so that a typo is reported instead of making a category."""
-    plain = _plain_numbers(cells) is not None
+    plain = plain_numbers(cells, Marks(), Habits()) is not None
     cells = (cells if plain else _without_missing(cells.str.strip_chars())).drop_nulls()
     sample = cells.gather_every(len(cells) // SAMPLE_SIZE + 1)
 
@@ -33,29 +37,30 @@ def infer_kind(cells: pl.Series, note: Note) -> Kind:
         padded = cells.filter(cells.str.contains(r"^0[0-9]+$"))
         if padded.is_empty():
             return "number"
-        note(f"is read as categories, since a leading zero as in {padded[0]!r} marks a code.")
+        reason = f"a leading zero as in {padded[0]!r} marks a code"
+        note("kind", f"is read as categories, since {reason}.")
         return "category"
     if mostly(*try_dates(sample)):
         return "date"
     measures = sample.filter(sample.str.contains(r"^[-+<>~]?\d[\d,]*\.?\d* ?[^\d\s]{0,8}$"))
     if 2 * len(measures) > len(sample):
-        note(f"is read as categories. If {measures[0]!r} is an amount, keep only the numbers.")
+        advice = f"If {measures[0]!r} is an amount, keep only the numbers."
+        note("kind", f"is read as categories. {advice}")
         return "category"
     distinct = sample.unique(maintain_order=True)
     words = distinct.filter(
         try_numbers(distinct, ".").fill_null(try_numbers(distinct, ",")).is_null()
     )
     if 0 < 2 * len(words) <= len(distinct):
-        note(f"is read as categories. If it holds numbers, empty the cells such as {words[0]!r}.")
+        advice = f"If it holds numbers, empty the cells such as {words[0]!r}."
+        note("kind", f"is read as categories. {advice}")
     return "category"
 
 
-def convert(cells: pl.Series, kind: Kind, marks: Marks, note: Note) -> pl.Series:
+def convert(cells: pl.Series, kind: Kind, marks: Marks, habits: Habits, note: Note) -> pl.Series:
     """Return Float64, String or Datetime values, or raise a `CellError`."""
-    if kind == "number" and "." not in marks.thousands:
-        numbers = _plain_numbers(cells)
-        if numbers is not None:
-            return numbers
+    if kind == "number" and (numbers := plain_numbers(cells, marks, habits)) is not None:
+        return numbers
     cells = cells.str.strip_chars()
     if kind == "category":
         return _levels(cells, note)
@@ -63,19 +68,15 @@ def convert(cells: pl.Series, kind: Kind, marks: Marks, note: Note) -> pl.Series
     if present.null_count() > cells.null_count():
         spelled = cells.filter(present.is_null() & (cells != ""))
         if len(spelled):
-            note(f"has {spelled[0]!r} or the like in {len(spelled)} of its cells, read as missing.")
+            remark = f"has {spelled[0]!r} or the like in {COUNT} of its cells, read as missing."
+            note("missing", remark, len(spelled))
     if kind == "number":
-        return parse_numbers(present, marks)
+        return parse_numbers(present, marks, habits)
     written = from_serials(present)
     if len(serial := written.is_not_null().arg_true()):
-        note(f"has spreadsheet serial dates: {present[serial[0]]} is read as {written[serial[0]]}.")
-    return parse_dates(written.fill_null(present))
-
-
-def _plain_numbers(cells: pl.Series) -> pl.Series | None:
-    """The fast path, for a column that has nothing but finite numbers and empty cells."""
-    numbers = cells.cast(pl.Float64, strict=False)
-    return numbers if numbers.is_finite().sum() == cells.count() else None
+        example = f"{present[serial[0]]} is read as {written[serial[0]]}"
+        note("serial", f"has spreadsheet serial dates: {example}.")
+    return parse_dates(written.fill_null(present), habits)
 
 
 def _without_missing(cells: pl.Series) -> pl.Series:
@@ -91,5 +92,5 @@ def _levels(cells: pl.Series, note: Note) -> pl.Series:
     twins = folded.filter(folded.is_duplicated())
     if len(twins):
         first, second = distinct.filter(folded == twins[0]).head(2)
-        note(f"has both {first!r} and {second!r}, which count as different categories.")
+        note("twins", f"has both {first!r} and {second!r}, which count as different categories.")
     return levels

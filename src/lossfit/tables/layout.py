@@ -1,18 +1,14 @@
-"""Telling the header and the data from the titles, units and totals that people put around them."""
+"""Telling the header and the data from the titles and units that people put around them."""
 
-import math
 import re
 
-import polars as pl
-
-from lossfit.tables.numbers import MISSING, Marks, try_numbers
+from lossfit.tables.numbers import MISSING
 from lossfit.tables.records import usual_width
 
 Row = list[str]
 
 # Loose on purpose: it covers numbers, amounts and most dates.
 VALUE = re.compile(r"[-−+($€£ ]*[.,]?\d[-\d.,:/%)$€£'\seETZ+]*|\d\d?\W\w{3,9}\W\d+")
-TOTAL = re.compile(r"((grand )?totals?|totale|sum|summe|gesamt|average|mean)\s*:?", re.IGNORECASE)
 NOT_A_UNIT = re.compile(r"[^\[(]*\b\d|\(\W?[\d.,]+\)|(true|false|inf)$", re.IGNORECASE)
 BRACKETED = re.compile(r"\(.*\)|\[.*\]")
 
@@ -51,28 +47,6 @@ def is_units_row(row: Row, below: list[Row]) -> bool:
             return False
         labelled |= numeric
     return labelled
-
-
-def ends_with_total(columns: list[pl.Series], marks: Marks) -> bool:
-    """Whether the last row sums up the others. The word alone is no proof: it can be a level."""
-    row = [(column[-1] or "").strip() for column in columns]
-    words = [i for i, cell in enumerate(row) if cell.strip("-") and not VALUE.fullmatch(cell)]
-    if len(columns[0]) < 3 or len(words) != 1 or not TOTAL.fullmatch(row[words[0]]):
-        return False
-    labels = columns[words[0]]
-    if (labels == labels[-1]).sum() > 1:
-        return False
-    if any(
-        not cell and not column.head(-1).has_nulls()
-        for cell, column in zip(row, columns, strict=True)
-    ):
-        return True
-    for column in columns:
-        numbers = try_numbers(column, marks.decimal[0])
-        last, above = numbers[-1], numbers.head(-1)
-        if last and math.isclose(last, above.sum(), rel_tol=1e-3):
-            return True
-    return False
 
 
 def _filled(row: Row) -> int:

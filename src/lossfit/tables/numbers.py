@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from lossfit.tables.faults import refuse
+from lossfit.tables.faults import Undecided, refuse
+from lossfit.tables.habits import Habits
 
 MISSING = {
     *("", "-", "--", "–", "—", ".", "?", "\\n", "<na>", "n.a.", "n/a", "na", "nan", "nat"),
@@ -12,6 +13,7 @@ MISSING = {
     *("#div/0!", "#n/a", "#name?", "#null!", "#num!", "#ref!", "#value!"),
 }
 UNIT = r"(?:(?:US|[ACR])?\p{Sc}|USD|EUR|GBP|CHF|JPY|kr|zł|%)"
+POINT, COMMA = 0, 1
 
 
 class Marks(NamedTuple):
@@ -19,6 +21,7 @@ class Marks(NamedTuple):
 
     decimal: str = ".,"
     thousands: str = ","
+    has_own_numbers: bool = False  # the format has, so text such as "2,5" cannot make 1.234 1234
 
 
 def find_marks(cells: list[str], separator: str) -> Marks:
@@ -33,13 +36,6 @@ def find_marks(cells: list[str], separator: str) -> Marks:
     if not has_comma and (has_point or separator == ","):
         return Marks(".", ",")
     return Marks(".,", ".,") if separator == ";" else Marks()
-
-
-def settle_points(cells: pl.Series) -> pl.Series:
-    """In a format with numbers of its own, keep text such as "2,5" from turning 1.234 into 1234."""
-    if not cells.str.contains(r"^[^\pL]*[0-9],[0-9]").any():
-        return cells
-    return cells.str.replace(r"^(-?[1-9][0-9]{0,2}\.[0-9]{3})$", "${1}0")
 
 
 def try_numbers(cells: pl.Series, decimal: str) -> pl.Series:
@@ -64,42 +60,70 @@ def try_numbers(cells: pl.Series, decimal: str) -> pl.Series:
     return cells.to_frame("cell").with_columns(bare=plain).select(value).to_series()
 
 
-def parse_numbers(cells: pl.Series, marks: Marks) -> pl.Series:
-    """Read trimmed cells, null where missing, with one decimal mark for the whole column."""
+def plain_numbers(cells: pl.Series, marks: Marks, habits: Habits) -> pl.Series | None:
+    """The fast path, for a column that has nothing but finite numbers and empty cells."""
+    if habits.reading == COMMA or habits.unit == "%":
+        return None
     numbers = cells.cast(pl.Float64, strict=False)
-    if numbers.null_count() > cells.null_count() or (
-        "." in marks.thousands and cells.str.contains(r"\.[0-9]{3}\b").any()
-    ):
-        numbers = _parse_formatted(cells, marks)
-    refuse(numbers.is_infinite(), "is not a finite number. Correct it, or leave the cell empty.")
+    if numbers.is_finite().sum() < cells.count():
+        return None
+    if habits.reading is None and cells.str.contains(".", literal=True).any():
+        if "." in marks.thousands and cells.str.contains(r"\.[0-9]{3}\b").any():
+            return None
+        habits.reading = POINT
+    habits.has_bare_numbers = habits.has_bare_numbers or (numbers != 0).any()
     return numbers
 
 
-def _parse_formatted(cells: pl.Series, marks: Marks) -> pl.Series:
+def parse_numbers(cells: pl.Series, marks: Marks, habits: Habits) -> pl.Series:
+    """Read trimmed cells, null where missing, with one decimal mark for the whole column."""
+    infinite = "is not a finite number. Correct it, or leave the cell empty."
+    refuse((plain := cells.cast(pl.Float64, strict=False)).is_infinite(), infinite)
+    cells = cells.set(plain.is_nan().fill_null(False), None)
+    if (numbers := plain_numbers(cells, marks, habits)) is None:
+        numbers = _parse_formatted(cells, marks, habits)
+        refuse(numbers.is_infinite(), infinite)
+    return numbers
+
+
+def _parse_formatted(cells: pl.Series, marks: Marks, habits: Habits) -> pl.Series:
+    if marks.has_own_numbers:
+        cells = cells.str.replace(r"^(-?[1-9][0-9]{0,2}\.[0-9]{3})$", "${1}0")
     point, comma = try_numbers(cells, "."), try_numbers(cells, ",")
     present = cells.is_not_null()
     refuse(
         present & point.is_null() & comma.is_null(),
         "is not a number. Correct it, leave the cell empty, or leave the column out.",
     )
-    numbers = comma if comma.null_count() < point.null_count() else point
+    numbers = habits.choose(point, comma)
     refuse(
         present & numbers.is_null(),
         "has a different decimal mark from other cells. Use one mark in the whole column.",
     )
-    units = cells.str.extract(f"({UNIT})")
-    if units.count():
-        first = units.drop_nulls()[0]
-        # A bare amount shares its neighbours' currency, but a bare 5 could be 5% or 500%.
-        unlike = units.ne_missing(first) & (numbers != 0) if first == "%" else units != first
-        refuse(unlike, f"is not in {first} like other cells. Use one unit in the whole column.")
-    if point.null_count() == comma.null_count() and (differ := point != comma).any():
+    _check_units(cells, numbers, habits)
+    if habits.reading is None and (differ := point != comma).any():
         mark = "," if "," in cells.filter(differ)[0] else "."
         if mark in marks.decimal and mark in marks.thousands:
             refuse(
                 differ,
                 f"is ambiguous: {mark!r} could mark decimals or thousands. "
                 "Remove the thousands separators, or add a 0 after the decimals.",
+                Undecided,
             )
-        return comma if (mark == ",") == (mark in marks.decimal) else point
-    return numbers
+        habits.reading = COMMA if (mark == ",") == (mark in marks.decimal) else POINT
+    return habits.choose(point, comma)
+
+
+def _check_units(cells: pl.Series, numbers: pl.Series, habits: Habits) -> None:
+    units, advice = cells.str.extract(f"({UNIT})"), "Use one unit in the whole column."
+    if habits.unit is None and units.count():
+        habits.unit = units.drop_nulls()[0]
+    # A bare amount shares its neighbours' currency, but a bare 5 could be 5% or 500%.
+    if habits.unit == "%":
+        unlike = units.ne_missing("%") & (numbers != 0)
+        refuse(unlike, f"is not in % like other cells. {advice}")
+        if habits.has_bare_numbers:
+            refuse(units == "%", f"is in %, unlike earlier cells. {advice}")
+    elif habits.unit:
+        refuse(units != habits.unit, f"is not in {habits.unit} like other cells. {advice}")
+    habits.has_bare_numbers |= (units.is_null() & (numbers != 0)).any()

@@ -7,6 +7,7 @@ unless the text is a plain grid.
 
 import re
 from collections import Counter
+from collections.abc import Iterable, Iterator
 
 import polars as pl
 
@@ -14,26 +15,59 @@ import polars as pl
 SEPARATORS = "\t;|,"
 QUOTED = r'"(?:[^"]|"")*"'
 SAMPLE_LINES = 200
+MAX_RECORD = 2**25  # characters
 
 
-def split_records(text: str, separator: str) -> pl.DataFrame:
+def whole_records(pieces: Iterable[str], separator: str, source: str) -> Iterator[tuple[str, int]]:
+    """Cut pieces of whole lines again, so that none ends within quotes. Each has its first line."""
+    ends_open = rf'(?:^|[\x{ord(separator):02x}\n]) *"(?:[^"]|"")*$'
+    held, line = "", 1
+    for piece in pieces:
+        text, held = held + piece, ""
+        if '"' in text and text.endswith("\n") and pl.Series([text]).str.contains(ends_open)[0]:
+            # One more quote either closes the last record or is a record by itself.
+            held = _cut(text + '"', separator)[-1].removesuffix('"')
+            text = text.removesuffix(held)
+        if text:
+            yield text, line
+        line += text.count("\n")
+        if len(held) > MAX_RECORD:
+            raise ValueError(
+                f"{source}, line {line}: a double quote is not closed within the limit of "
+                f"{MAX_RECORD:,} characters. Close it, or remove it."
+            )
+    if held:
+        yield held, line
+
+
+def split_records(text: str, separator: str, first_line: int = 1) -> pl.DataFrame:
     """Return each record's first `line`, its `text` and its `cells`, still quoted and padded."""
-    mark = rf"\x{ord(separator):02x}"
-    whole, record = pl.Series("text", [text]), pl.col("text")
-    records = whole.str.split("\n")[0]
-    line = pl.int_range(1, pl.len() + 1)
+    record, records = pl.col("text"), pl.Series([text]).str.split("\n")[0]
+    line = pl.int_range(pl.len())
     cells = record.str.split(separator)
     if '"' in text and _quotes_matter(records, separator):
-        cell = rf"(?: *{QUOTED} *|[^{mark}\n]*)"
-        records = (whole + "\n").str.extract_all(rf"(?:{cell}{mark})*{cell}\n")[0]
-        records = records.str.strip_suffix("\n")
-        height = record.str.count_matches("\n", literal=True) + 1
-        line = height.cum_sum() - height + 1
+        records = _cut(text, separator)
+        height = record.str.count_matches("\n", literal=True).cast(pl.Int64) + 1
+        line = height.cum_sum() - height
         # Without the `$`, older Polars searches back from a separator and can start mid-cell.
+        cell, mark = _patterns(separator)
         cells = (record + separator).str.extract_all(rf"{cell}(?:{mark}|$)")
         cells = cells.list.eval(pl.element().str.strip_suffix(separator))
-    numbered = records.to_frame("text").with_columns(line=line)
+    numbered = records.to_frame("text").with_columns(line=line + first_line)
     return numbered.lazy().with_columns(cells=cells).collect(engine="streaming")
+
+
+def _cut(text: str, separator: str) -> pl.Series:
+    """The records of a text in which quotes may hide newlines."""
+    cell, mark = _patterns(separator)
+    records = pl.Series([text + "\n"]).str.extract_all(rf"{cell}(?:{mark}{cell})*\n")[0]
+    return records.str.strip_suffix("\n")
+
+
+def _patterns(separator: str) -> tuple[str, str]:
+    """For a cell, and for the separator."""
+    mark = rf"\x{ord(separator):02x}"
+    return rf"(?: *{QUOTED} *|[^{mark}\n]*)", mark
 
 
 def split_grid(text: str, separator: str) -> pl.DataFrame | None:

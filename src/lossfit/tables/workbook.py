@@ -1,26 +1,38 @@
 """From an Excel workbook to a table, by way of the text that its cells would have in a CSV file."""
 
+import io
+import zipfile
+from collections.abc import Iterator
+
 import fastexcel
 import polars as pl
 
-from lossfit.tables.delimited import read_records
-from lossfit.tables.numbers import Marks, settle_points
-from lossfit.tables.table import Table
+from lossfit.tables.batch import Batch, Notes
+from lossfit.tables.delimited import Sheet
+from lossfit.tables.files import MAX_UNPACKED, File
+from lossfit.tables.numbers import Marks
+
+DAMAGE = (fastexcel.FastExcelError, zipfile.BadZipFile, NotImplementedError, UnicodeError)
 
 
-def read_workbook(content: bytes, source: str, keep_empty_rows: bool) -> Table:
+def read_workbook(file: File, notes: Notes, keep_empty_rows: bool) -> Iterator[Batch]:
     """Read the first visible sheet that looks like a table, or else the longest."""
+    source, file = file.source, file._replace(most_unpacked=MAX_UNPACKED)  # it is read whole
+    with file.unpacked() as stream:
+        content = stream.read()
     try:
+        if content.startswith(b"PK"):
+            entries = zipfile.ZipFile(io.BytesIO(content)).infolist()
+            file.check_unpacked(sum(entry.file_size for entry in entries))
         book = fastexcel.read_excel(content)
         name, grid = _choose_sheet(book, source)
-    except fastexcel.FastExcelError as error:
+    except DAMAGE as error:
         raise ValueError(
             f"{source} is not an Excel workbook that can be opened: it is damaged, has a password, "
             "or is some other archive. Save the table as xlsx or CSV."
         ) from error
-    notes = []
     if len(book.sheet_names) > 1:
-        notes.append(f"Read sheet {name!r} of {source}. To read another, move it to the front.")
+        notes.add(f"Read sheet {name!r} of {source}. To read another, move it to the front.")
         source = f"{source} (sheet {name!r})"
     cell = pl.all().fill_null("")
     quoted = '"' + cell.str.replace_all('"', '""', literal=True) + '"'
@@ -30,7 +42,9 @@ def read_workbook(content: bytes, source: str, keep_empty_rows: bool) -> Table:
         line=pl.int_range(1, pl.len() + 1),
         cells=pl.concat_list(pl.all()),
     )
-    return read_records(records, "\t", source, notes, keep_empty_rows, Marks(), unit="row")
+    sheet = Sheet(source, "\t", notes, keep_empty_rows, Marks(has_own_numbers=True), unit="row")
+    yield from sheet.from_records(records)
+    sheet.require_rows()
 
 
 def _choose_sheet(book: fastexcel.ExcelReader, source: str) -> tuple[str, pl.DataFrame]:
@@ -65,4 +79,4 @@ def _as_text(text: pl.Series, numbers: pl.Series) -> pl.Series:
     text = numbers.cast(pl.String).zip_with(rounded.fill_null(False), text)
     # Every date cell comes with a time, and every time of day with the calendar's day zero.
     text = text.str.replace(r"^1899-12-31 (\d\d:)", "$1")
-    return settle_points(text.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1"))
+    return text.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1")
