@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 
-from lossfit import Regressor, features
+from lossfit import Regressor, features, load
 from lossfit.features import Features, Table
 
 ROWS = 400
@@ -143,7 +143,7 @@ def test_numbered_categories_survive_turning_into_floats():
 def test_only_the_commonest_repeated_levels_are_kept(monkeypatch):
     X = np.array(list("abbcccddddd"))[:, None]
     assert Features.fit(Table(X)).columns[0].levels == ("d", "c", "b")
-    monkeypatch.setattr(features, "MAX_LEVELS", 2)
+    monkeypatch.setattr(features.columns, "MAX_LEVELS", 2)
     assert Features.fit(Table(X)).columns[0].levels == ("d", "c")
 
 
@@ -206,3 +206,21 @@ def test_a_table_that_cannot_be_used_is_explained(X, message):
 def test_a_table_unlike_the_fitted_one_is_explained(model, new, message):
     with pytest.raises(ValueError, match=message):
         model.predict(new)
+
+
+@pytest.mark.parametrize("size", [1e-300, 1e-40, 1e45, 1e300])
+@pytest.mark.parametrize("named", [False, True])
+def test_columns_beyond_single_precision_are_learned(engine, size, named, tmp_path):
+    x = np.random.default_rng(0).uniform(-1, 1, (300, 1))
+    X, y = pl.DataFrame(size * x) if named else size * x, 10.0 * (x[:, 0] > 0.5)
+    engine.regressor("mse", brief=True).fit(X, y).save(tmp_path / "model")
+    found = (model := load(tmp_path / "model")).predict(X)
+    assert np.corrcoef(found, y)[0, 1] > 0.7
+    assert model.predict(X[:1]) == pytest.approx(found[:1], rel=1e-4)
+
+
+def test_a_stray_extreme_changes_nothing_and_a_vast_span_is_named():
+    x = np.append(np.arange(500.0), [1e308, 1e-300, np.inf])
+    assert Features.fit(Table(x[:, None])).columns[0].scale == 1
+    with pytest.warns(UserWarning, match="'p' spans too many powers of ten"):
+        Features.fit(Table(pl.DataFrame({"p": np.geomspace(1e-300, 1, 99)})))

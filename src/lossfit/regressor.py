@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from lossfit import cluster, drift, engines, heads, model_file, sources
 from lossfit.distributions import Distribution
 from lossfit.engines.base import Progress
-from lossfit.features import Table
+from lossfit.features import as_table
 from lossfit.heads import Head
 from lossfit.heads.context import CENSORED, EXPOSURE, Context, require_honoured
 from lossfit.selection import training
@@ -96,7 +96,7 @@ class Regressor(RegressorMixin, BaseEstimator):
 
     def predict(self, X: Any, statistic: str | None = None, *, exposure: Any = None) -> np.ndarray:
         """The mean, or else the "median" or "mode"; a point head's own estimate; or, for ordered
-        categories, the median category."""
+        categories, the median category. X may also be one row as a dict, or a list of dicts."""
         if cluster.is_dask(X):
             return cluster.predict(self, X, statistic, exposure)
         raws, context = self._outputs(X, exposure)
@@ -134,7 +134,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         from lossfit.explanation import explain
 
         check_is_fitted(self)
-        matrix = self.features_.transform(Table(X))
+        matrix = self.features_.transform(as_table(X, self.features_.named))
         return explain(self.model_, self.features_, matrix, _threads(self.n_jobs))
 
     def to_onnx(
@@ -181,12 +181,14 @@ class Regressor(RegressorMixin, BaseEstimator):
 
     def _outputs(self, X: Any, exposure: Any) -> tuple[list[np.ndarray], Context]:
         """Each member's raw outputs, and the rows' context."""
-        wanted, table = self._sources(sources.given(exposure=exposure), labelled=False), Table(X)
+        wanted = self._sources(sources.given(exposure=exposure), labelled=False)
+        table = as_table(X, self.features_.named)
         context = sources.read(table, wanted, features=self.features_) if wanted else {}
         return self.model_.raws(self.features_.transform(table), _threads(self.n_jobs)), context
 
     def _sources(self, given: dict[str, Any], labelled: bool) -> dict[str, Any]:
-        check_is_fitted(self)
+        if not hasattr(self, "model_"):  # the full check takes as long as predicting a row
+            check_is_fitted(self)
         if EXPOSURE in given and EXPOSURE not in self.context_columns_:
             raise ValueError("The model was fitted with no exposure, so it cannot take one.")
         for name in given:
