@@ -41,7 +41,8 @@ class Model:
     def distribution(self, raws: list[np.ndarray], context: Context) -> Distribution:
         heads = (member.head for member in self.members)
         parts = [
-            h.distribution(r, context=h.own(context)) for h, r in zip(heads, raws, strict=True)
+            head.distribution(raw, context=head.own(context) or None)
+            for head, raw in zip(heads, raws, strict=True)
         ]
         if len(parts) == 1:
             return parts[0]
@@ -51,17 +52,21 @@ class Model:
         self, raws: list[np.ndarray], context: Context, statistic: str | None, threads: int
     ) -> np.ndarray:
         def finish(rows: slice) -> np.ndarray:
-            some, given = [raw[rows] for raw in raws], taken(context, rows)
-            if statistic is None and len(raws) == 1:
-                return self.members[0].head.predict(some[0], context=given)
-            return self.summary(self.distribution(some, given), statistic)
+            return self._predict([raw[rows] for raw in raws], taken(context, rows), statistic)
 
         if threads == 1 or len(raws[0]) <= 2 * ROWS_PER_TASK:
-            return finish(slice(None))
+            return self._predict(raws, context, statistic)
         starts = range(0, len(raws[0]), ROWS_PER_TASK)
         with ThreadPoolExecutor(threads) as pool:
             parts = pool.map(finish, (slice(start, start + ROWS_PER_TASK) for start in starts))
             return np.concatenate(list(parts))
+
+    def _predict(
+        self, raws: list[np.ndarray], context: Context, statistic: str | None
+    ) -> np.ndarray:
+        if statistic is None and len(raws) == 1:
+            return self.members[0].head.predict(raws[0], context=context or None)
+        return self.summary(self.distribution(raws, context), statistic)
 
     def summary(self, distribution: Distribution, statistic: str | None) -> np.ndarray:
         if statistic not in (None, *STATISTICS):

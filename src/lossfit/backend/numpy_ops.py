@@ -67,6 +67,8 @@ def surely_within(x: np.ndarray, low: Any, high: Any) -> bool:
     """For skipping work. Libraries that cannot look at values cheaply answer False."""
     if not x.ndim or not x.size:
         return False
+    if x.size <= 64:  # reductions take longer to set up than to run
+        return np.count_nonzero((x >= low) & (x <= high)) == x.size
     rows = x if x.ndim > np.ndim(low) else x[None]
     return bool(((rows.min(axis=0) >= low) & (rows.max(axis=0) <= high)).all())
 

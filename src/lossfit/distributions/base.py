@@ -77,9 +77,13 @@ class Distribution:
         return f"{type(self).__name__}(shape={self.shape})"
 
     def mean(self) -> Array:
-        if backend.is_numpy(self._template()):
-            return chunks.by_rows(self, lambda part: part._mean())
-        return self._mean()
+        template = self._template()
+        if not backend.is_numpy(template):
+            return self._mean()
+        if np.shape(template) == (1,) and template.dtype == np.float64:  # it is a chunk as it is
+            with np.errstate(all="ignore"):
+                return np.array(self._mean())
+        return chunks.by_rows(self, lambda part: part._mean())
 
     def median(self) -> Array:
         return self.quantile(0.5)

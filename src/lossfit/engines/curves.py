@@ -51,12 +51,12 @@ class Ramps(NamedTuple):
 
     def heights(self, X: np.ndarray) -> np.ndarray:
         """(ramps, rows)."""
-        heights = X.T[self.column]
-        np.copyto(heights, self.middle[:, None], where=np.isnan(heights))
+        heights = X.take(self.column, axis=1) if len(X) == 1 else X.T[self.column].T
+        np.copyto(heights, self.middle, where=np.isnan(heights))
         with np.errstate(over="ignore"):
-            heights -= self.low[:, None]
-            heights *= 1 / (self.high - self.low)[:, None]
-        return np.clip(heights, 0, 1, out=heights)
+            heights -= self.low
+            heights *= np.reciprocal(self.high - self.low)
+        return heights.clip(0, 1, out=heights).T
 
 
 class Curves(NamedTuple):
@@ -72,6 +72,8 @@ class Curves(NamedTuple):
 
     def raw(self, X: np.ndarray) -> np.ndarray:
         """(rows, outputs), column-major."""
+        if len(X) == 1:
+            return self.rise.dot(self.ramps.heights(X).astype(float)).T + self.level
         raw = np.empty((len(self.level), len(X)))
         step = CHUNK // 8
         for start in range(0, len(X), step):

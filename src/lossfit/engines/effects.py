@@ -25,7 +25,11 @@ class Effects(NamedTuple):
 
     def add_to(self, raw: np.ndarray, X: np.ndarray) -> np.ndarray:
         for column, table in self.tables.items():
-            raw += table.take(_codes(X[:, column], table.shape[1] - 1), axis=1).T
+            if len(X) == 1:
+                code = X.item(0, column)
+                raw += table[:, int(code) if code < table.shape[1] else -1]
+            else:
+                raw += table.take(_codes(X[:, column], table.shape[1] - 1), axis=1).T
         return raw
 
     def folded(self, folds: int) -> Self:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import lightgbm
@@ -11,6 +11,7 @@ from lightgbm.basic import _ConfigAliases
 
 from lossfit.engines import monotone, trees
 from lossfit.engines.base import Sample
+from lossfit.engines.lightgbm_row import RowScorer
 from lossfit.engines.shard import Role
 from lossfit.heads import Head
 from lossfit.heads.boosters import safe_steps
@@ -52,7 +53,13 @@ class Forest:
         self.n_columns = self.booster.num_model_per_iteration()
 
     def scores(self, X: np.ndarray, threads: int) -> np.ndarray:
+        if X.shape == (1, self.n_features):
+            return self._score_row(X)
         return np.asarray(self.booster.predict(X, raw_score=True, num_threads=threads))
+
+    @cached_property
+    def _score_row(self) -> RowScorer:
+        return RowScorer(self.booster)
 
     def contributions(self, X: np.ndarray, threads: int) -> np.ndarray:
         return np.asarray(self.booster.predict(X, pred_contrib=True, num_threads=threads))

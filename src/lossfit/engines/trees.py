@@ -82,8 +82,13 @@ class Trees:
     def raw(self, X: np.ndarray, threads: int) -> np.ndarray:
         raw, threads = self.start.raw(X), min(threads, 1 + len(X) // 256)
         for outputs, booster in self.boosters if len(X) else []:
-            scores = booster.scores(X, threads)
-            raw[:, outputs] += scores.reshape(len(X), len(outputs), -1).mean(axis=2)
+            scores, folds = booster.scores(X, threads), booster.n_columns // len(outputs)
+            if len(X) == 1:  # arrays take longer to set up than these sums
+                row = scores.ravel().tolist()
+                for place, output in enumerate(outputs):
+                    raw[0, output] += sum(row[place * folds : (place + 1) * folds]) / folds
+            else:
+                raw[:, outputs] += scores.reshape(len(X), len(outputs), folds).mean(axis=2)
         return raw
 
     def contributions(self, X: np.ndarray, threads: int) -> np.ndarray:
