@@ -39,3 +39,24 @@ def engine(request):
 @pytest.fixture(scope="session", params=ENGINES[:2], ids=lambda engine: engine.name)
 def tree_engine(request):
     return request.param
+
+
+# XGBoost shares all but the growing of a tree with LightGBM. Every head must learn and be explained
+# on it; its other sweeps take heads of each kind, unless --every-head is given.
+XGBOOST_HEADS = ("auto", "mae", "mse", "ordinal", "poisson", "ziln")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--every-head", action="store_true", help="sweep every head on XGBoost too")
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_spared(item):
+        params = getattr(getattr(item, "callspec", None), "params", {})
+        head = params.get("name", params.get("head", "auto"))
+        is_xgboost = getattr(params.get("engine"), "name", None) == "xgboost"
+        return is_xgboost and getattr(head, "name", head) not in XGBOOST_HEADS
+
+    if not config.getoption("--every-head"):
+        config.hook.pytest_deselected(items=list(filter(is_spared, items)))
+        items[:] = [item for item in items if not is_spared(item)]

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from lossfit.engines import monotone, trees
+from lossfit.engines import NotInstalled, monotone, trees
 from lossfit.engines.base import Sample
 from lossfit.engines.shard import Role
 from lossfit.heads import Head
@@ -22,7 +22,7 @@ try:
 except ModuleNotFoundError as error:
     if error.name != "xgboost":
         raise
-    raise ValueError("engine='xgboost' needs XGBoost: pip install 'lossfit[xgboost]'") from None
+    raise NotInstalled("engine='xgboost' needs XGBoost: pip install 'lossfit[xgboost]'") from None
 
 DEFAULTS = {
     "learning_rate": 0.2,
@@ -32,7 +32,7 @@ DEFAULTS = {
     "grow_policy": "lossguide",
     "max_depth": 0,
     "max_bin": 256,
-    "max_cat_threshold": 32,
+    "max_cat_threshold": 4,  # XGBoost does not smooth rare levels, so large sets of them fit noise
 }
 ALIASES = {
     "eta": "learning_rate",
