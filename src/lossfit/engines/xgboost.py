@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
@@ -202,12 +203,13 @@ class _Library:
         if team.rank == 0:
             self.tracker = xgboost.RabitTracker(len(team.addresses), host, port, sortby="task")
             self.tracker.start()
-        xgboost.collective.init(
-            dmlc_tracker_uri=host,
-            dmlc_tracker_port=port,
-            dmlc_task_id=f"{team.rank:06}",
-            dmlc_retry=8,  # the tracker may not be listening yet
-        )
+        with warnings.catch_warnings(action="ignore"):  # the tracker may not be listening yet
+            xgboost.collective.init(
+                dmlc_tracker_uri=host,
+                dmlc_tracker_port=port,
+                dmlc_task_id=f"{team.rank:06}",
+                dmlc_retry=8,
+            )
 
 
 class XGBoost(trees.TreeEngine):
