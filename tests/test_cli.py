@@ -167,6 +167,23 @@ def test_predict_adds_the_columns_asked_for_in_any_batch_size(run, shop, monkeyp
     np.testing.assert_allclose(found[:, 2:].to_numpy().T, list(expected.values()))
 
 
+def test_predict_streams_and_a_late_fault_spares_the_old_output(run, shop, folder, monkeypatch):
+    whole = run("predict ziln.lossfit shop.csv --keep store").table
+    shop.write_parquet(folder / "part-1.parquet")
+    shop.with_columns(age=None).write_parquet(folder / "part-2.parquet")
+    parts = run("predict ziln.lossfit part-*.parquet --keep store").table
+    assert (parts.height, parts[:ROWS].equals(whole)) == (2 * ROWS, True)
+    assert "also an input" in run("predict mse.lossfit part-* --out part-2.parquet").err
+
+    monkeypatch.setattr("lossfit.tables.text.PIECE", 1)
+    (folder / "long.csv").write_text(pl.concat([shop, shop]).write_csv())
+    assert run("predict ziln.lossfit long.csv --keep store --out long.parquet").status == 0
+    with open(folder / "long.csv", "a") as file:
+        file.write("1,2\n")
+    assert "line 402" in run("predict mse.lossfit long.csv --out long.parquet").err
+    np.testing.assert_allclose(pl.read_parquet(folder / "long.parquet"), pl.concat([whole, whole]))
+
+
 @pytest.mark.parametrize(("out", "read"), [("a.csv", pl.read_csv), ("a.parquet", pl.read_parquet)])
 def test_predict_writes_to_a_file(run, out, read):
     assert run(f"predict mse.lossfit shop.csv --out {out}") == (0, "", "")

@@ -159,8 +159,10 @@ def test_a_flipped_byte_is_noticed_or_changes_nothing(tmp_path):
 @pytest.mark.parametrize("value", [..., None, "text", [[]], {"a": 1}, np.nan], ids=repr)
 def test_a_missing_or_mistyped_value_is_called_damage(tmp_path, value):
     for place in places(json.loads(entries()["model.json"])):
-        with pytest.raises(ValueError, match="is damaged"):
-            load(edited(tmp_path / "model", place, value))
+        path = edited(tmp_path / "model", place, value)
+        if zipfile.Path(path, "model.json").read_bytes() != entries()["model.json"]:
+            with pytest.raises(ValueError, match="is damaged"):
+                load(path)
 
 
 @pytest.mark.parametrize("name", ["model.json", "predictors/0", "checksum"])

@@ -93,6 +93,7 @@ def test_lines_are_counted_through_titles_blanks_and_quoted_newlines():
         ("a,b\nx|y|z,1\nu|v|w,2\n", {"a": ["x|y|z", "u|v|w"], "b": [1, 2]}),
         ("a,2023,2024\nx,1,2\n", {"a": ["x"], "2023": [1], "2024": [2]}),
         ("a,b\nTRUE,\n1,y\n0,x\n", {"a": [1, 1, 0], "b": [None, "y", "x"]}),
+        ('a,b\n1,"x, y\nz"\n', {"a": [1], "b": ["x, y\nz"]}),
         ("a,a\n1,1\n", {"a": [1]}),
     ],
 )

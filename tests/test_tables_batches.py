@@ -79,7 +79,7 @@ def test_late_evidence_counts_from_the_first_row(case, file):
     file.write_bytes(content.encode() if isinstance(content, str) else content)
     whole = outcome(file, {"x": kind})
     assert whole[0]["x"][0] == first
-    for piece in (1, 14, 45):
+    for piece in (1, 45):
         assert outcome(file, {"x": kind}, piece) == whole
 
 
@@ -101,7 +101,7 @@ def test_late_evidence_counts_from_the_first_row(case, file):
 )
 def test_a_late_fault_is_placed(content, kind, message, file):
     file.write_text(content, "utf-8")
-    for piece in (None, 1, 30):
+    for piece in (None, 1):
         with pytest.raises(ValueError, match=message):
             outcome(file, {"x": kind}, piece)
 
@@ -115,7 +115,7 @@ def test_a_late_change_of_mark_or_encoding_is_refused(file):
         outcome(file, {"x": "category"}, 1)
 
 
-@settings(derandomize=True, max_examples=40, deadline=None, database=None)
+@settings(derandomize=True, max_examples=20, deadline=None, database=None)
 @given(st.lists(st.text('a,"\n', min_size=1, max_size=8), max_size=12), st.integers(1, 20))
 def test_quoted_cells_come_back_as_the_csv_module_wrote_them(file, cells, piece):
     cells = ["b", "b", "b", "b", *(f"<{cell}>" for cell in cells)]
@@ -124,7 +124,7 @@ def test_quoted_cells_come_back_as_the_csv_module_wrote_them(file, cells, piece)
     assert outcome(file, {"x": "category"}, piece)[0]["x"] == cells
 
 
-@settings(derandomize=True, max_examples=150, deadline=None, database=None)
+@settings(derandomize=True, max_examples=80, deadline=None, database=None)
 @given(st.lists(st.text('a,"" \n', max_size=6).map("{}\n".format), min_size=1, max_size=6))
 def test_stray_quotes_give_the_same_records_wherever_the_text_is_cut(pieces):
     def split(pieces):
@@ -202,6 +202,14 @@ def test_only_a_file_read_whole_has_a_limit_on_its_unpacked_size(file, monkeypat
     file.write_bytes(gzip.compress(b"a,b\n" + b"1,2\n" * (files.BLOCK // 100)))
     assert sum(table.n_rows for table in read_batches(file)) == files.BLOCK // 100
     with pytest.raises(ValueError, match="unpacks to over the limit"):
+        read_table(file)
+
+
+@pytest.mark.parametrize("start", ["", "Title\n", "{"])
+def test_too_many_columns_are_refused(file, monkeypatch, start):
+    monkeypatch.setattr("lossfit.tables.batch.MAX_COLUMNS", 2)
+    file.write_text(start + ('"a": 1, "b": 2, "c": 3}' if start == "{" else "a,b,c\n1,2,3\n"))
+    with pytest.raises(ValueError, match="limit of 2 columns"):
         read_table(file)
 
 

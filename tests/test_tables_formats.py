@@ -111,6 +111,19 @@ def test_workbooks_that_hold_no_table():
             values(content)
 
 
+def test_a_sheet_is_refused_for_a_stray_value_but_not_for_a_format():
+    def with_far_cell(value):
+        with xlsxwriter.Workbook(content := io.BytesIO(), {"in_memory": True}) as book:
+            sheet = book.add_worksheet()
+            sheet.write_column("A1", ["x", 1])
+            sheet.write("XFD20000", value, book.add_format({"bold": True}))
+        return content.getvalue()
+
+    assert values(with_far_cell(None)) == {"x": [1]}
+    with pytest.raises(ValueError, match="stray cells"):
+        values(with_far_cell(1))
+
+
 LINES = "".join(json.dumps(dict(zip(HEADER, row, strict=True)), default=str) + "\n" for row in ROWS)
 JSON_LINES = {
     "clean": LINES,

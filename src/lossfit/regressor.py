@@ -211,7 +211,10 @@ class Regressor(RegressorMixin, BaseEstimator):
 
 def load(path: model_file.Path) -> Regressor:
     """Read a model that `Regressor.save` wrote. No code from the file is run."""
-    contents = model_file.read(path)
+    return model_file.read(path, _regressor_of)
+
+
+def _regressor_of(contents: model_file.Contents) -> Regressor:
     settings = {**contents.settings, "head": _rebuilt(contents.settings["head"])}
     return Regressor(**settings)._holding(contents)
 

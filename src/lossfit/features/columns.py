@@ -12,7 +12,7 @@ from typing import Any, get_args
 import numpy as np
 
 from lossfit.features.cells import Kind, as_days, as_levels, as_numbers, kind_of
-from lossfit.features.table import Table
+from lossfit.features.table import MAX_COLUMNS, Table
 
 MAX_LEVELS = 10_000  # a category keeps its commonest levels; the others count as missing
 DATE_PARTS = ("days", "weekday", "month", "hour")
@@ -30,8 +30,10 @@ class Column:
     scale: float = 1.0  # then multiplies a number: a power of two that brings it into range
 
     def __post_init__(self) -> None:
-        if self.kind not in get_args(Kind) or not math.isfinite(self.origin * self.scale):
-            raise ValueError(f"The column {self.name!r} has no valid kind, origin or scale.")
+        has_text = all(isinstance(text, str) for text in (self.name, *self.levels))
+        has_numbers = all(map(math.isfinite, (self.origin, self.scale))) and self.scale > 0
+        if not (has_text and has_numbers and self.kind in get_args(Kind)):
+            raise ValueError(f"The column {self.name!r} is not described properly.")
 
     @cached_property
     def codes(self) -> dict[str | None, int]:
@@ -70,6 +72,12 @@ class Features:
         return [len(column.levels) if column.kind == "category" else None for column in columns]
 
     def transform(self, table: Table) -> np.ndarray:
+        try:
+            return self._matrix(table)
+        except OverflowError as error:  # Python's whole numbers have no bound
+            raise ValueError(f"X holds a value that is too large: {error}.") from None
+
+    def _matrix(self, table: Table) -> np.ndarray:
         if table.matrix is not None and self._is_plain and table.width == len(self.columns):
             return _as_float32(table.matrix)
         sources = self.sources(table).values()
@@ -109,8 +117,10 @@ class Features:
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Features":
-        columns = (Column(**{**c, "levels": tuple(c["levels"])}) for c in saved["columns"])
-        return cls(tuple(columns), saved["named"])
+        columns = tuple(Column(**{**c, "levels": tuple(c["levels"])}) for c in saved["columns"])
+        if not len({column.name for column in columns}) == len(columns) <= MAX_COLUMNS:
+            raise ValueError("The columns are too many, or two share a name.")
+        return cls(columns, saved["named"])
 
     def sources(self, table: Table) -> dict[str, str]:
         """For each column's name, what it is called in `table`."""

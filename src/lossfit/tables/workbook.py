@@ -1,7 +1,9 @@
 """From an Excel workbook to a table, by way of the text that its cells would have in a CSV file."""
 
 import io
+import re
 import zipfile
+import zlib
 from collections.abc import Iterator
 
 import fastexcel
@@ -12,7 +14,13 @@ from lossfit.tables.delimited import Sheet
 from lossfit.tables.files import MAX_UNPACKED, File
 from lossfit.tables.numbers import Marks
 
-DAMAGE = (fastexcel.FastExcelError, zipfile.BadZipFile, NotImplementedError, UnicodeError)
+MAX_CELLS = 2**28  # from A1 to the furthest value: the library sets aside room for them all
+DIMENSION = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
+FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^>/]*>')
+DAMAGE = (
+    *(fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error),
+    *(EOFError, RuntimeError, UnicodeError),
+)
 
 
 def read_workbook(file: File, notes: Notes, keep_empty_rows: bool) -> Iterator[Batch]:
@@ -22,8 +30,7 @@ def read_workbook(file: File, notes: Notes, keep_empty_rows: bool) -> Iterator[B
         content = stream.read()
     try:
         if content.startswith(b"PK"):
-            entries = zipfile.ZipFile(io.BytesIO(content)).infolist()
-            file.check_unpacked(sum(entry.file_size for entry in entries))
+            _check_size(zipfile.ZipFile(io.BytesIO(content)), file)
         book = fastexcel.read_excel(content)
         name, grid = _choose_sheet(book, source)
     except DAMAGE as error:
@@ -45,6 +52,27 @@ def read_workbook(file: File, notes: Notes, keep_empty_rows: bool) -> Iterator[B
     sheet = Sheet(source, "\t", notes, keep_empty_rows, Marks(has_own_numbers=True), unit="row")
     yield from sheet.from_records(records)
     sheet.require_rows()
+
+
+def _check_size(archive: zipfile.ZipFile, file: File) -> None:
+    file.check_unpacked(sum(entry.file_size for entry in archive.infolist()))
+    for entry in archive.infolist():
+        if not entry.filename.startswith("xl/worksheets/") or entry.header_offset < 0:
+            continue
+        with archive.open(entry) as sheet:
+            # The stated dimension is quick to find, but also counts cells that are only formatted.
+            is_vast = _area(DIMENSION.findall(start := sheet.read(4096))) > MAX_CELLS
+            if is_vast and _area(FILLED_CELL.findall(start + sheet.read())) > MAX_CELLS:
+                raise ValueError(
+                    f"A sheet of {file.source} spans over the limit of {MAX_CELLS:,} cells. "
+                    "Delete any stray cells far from the table, or save it as CSV."
+                )
+
+
+def _area(addresses: list[tuple[bytes, bytes]]) -> int:
+    letters = max((letters.rjust(3, b"@") for letters, _ in addresses), default=b"")
+    columns = sum((letter - ord("@")) * 26**place for place, letter in enumerate(letters[::-1]))
+    return columns * max((int(row) for _, row in addresses), default=0)
 
 
 def _choose_sheet(book: fastexcel.ExcelReader, source: str) -> tuple[str, pl.DataFrame]:

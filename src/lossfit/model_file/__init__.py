@@ -4,9 +4,8 @@ import hashlib
 import json
 import os
 import zipfile
-import zlib
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,13 +14,16 @@ from lossfit.atomic import atomic_write
 from lossfit.features import Features
 from lossfit.heads import registry
 from lossfit.model import Member, Model
+from lossfit.model_file import lightgbm_text
 from lossfit.sources import Columns
 
 VERSION = 2
 MAX_BYTES = 2**31  # unpacked
+BOUNDED = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # others unpack past their stated size
 DOCUMENT, CHECKSUM = "model.json", "checksum"
 
 Path = str | os.PathLike[str]
+Built = TypeVar("Built")
 
 
 class Contents(NamedTuple):
@@ -66,14 +68,17 @@ def write(path: Path, contents: Contents) -> None:
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 1)
 
 
-def read(path: Path) -> Contents:
+def read(path: Path, build: Callable[[Contents], Built]) -> Built:
+    """What `build` makes of the file. A failure to do so also counts as damage."""
     with open(path, "rb") as stream:
         try:
             with zipfile.ZipFile(stream) as archive:
-                return _unpacked(archive)
+                return build(_unpacked(archive))
         except _Unusable as error:
             raise ValueError(f"Cannot load {path}: {error}") from None
-        except _DAMAGE as error:
+        except MemoryError:
+            raise ValueError(f"Cannot load {path}: it needs more memory than there is.") from None
+        except Exception as error:  # zip, JSON and each library have kinds of their own
             raise ValueError(
                 f"{path} is damaged, or is not a lossfit model file ({error})."
             ) from None
@@ -83,15 +88,11 @@ class _Unusable(Exception):
     """A file that may be sound, but that this program cannot use."""
 
 
-_DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
-    *(ValueError, TypeError, LookupError, AttributeError),
-)
-
-
 def _unpacked(archive: zipfile.ZipFile) -> Contents:
     if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
         raise _Unusable(f"it unpacks to over the limit of {MAX_BYTES >> 30} GiB.")
+    if any(entry.compress_type not in BOUNDED for entry in archive.infolist()):
+        raise ValueError("it is compressed in another way")
     text = archive.read(DOCUMENT)
     document = json.loads(text)
     if document["format"] != "lossfit":
@@ -103,7 +104,6 @@ def _unpacked(archive: zipfile.ZipFile) -> Contents:
         )
     if document["version"] == 1:
         document |= {"context": {}, "target": None, "baseline": {}}
-    # LightGBM's parser can end the process on damaged trees, so nothing unchecked may reach it.
     predictors = [archive.read(_entry(index)) for index in range(len(document["members"]))]
     if archive.read(CHECKSUM) != _checksum([text, *predictors]):
         raise ValueError("its contents have changed since it was saved")
@@ -119,13 +119,29 @@ def _unpacked(archive: zipfile.ZipFile) -> Contents:
                 "not your own, upgrade lossfit."
             )
         head = heads.from_dict(saved["head"])
+        if document["engine"] == "lightgbm":
+            lightgbm_text.check(content)
         predictor = engine.predictor.from_bytes(content, len(features.owners), head.n_outputs)
         offset = np.array(saved["offset"], dtype=float).reshape(head.n_outputs)
         members.append(Member(head, predictor, offset, float(saved["weight"])))
     baseline = {k: (float(a), float(b), float(c)) for k, (a, b, c) in document["baseline"].items()}
     model = Model(document["engine"], tuple(members), baseline)
     context = dict(document["context"])
+    _try_out(model, len(features.owners))
     return Contents(model, features, context, document["target"], document["settings"])
+
+
+def _try_out(model: Model, width: int) -> None:
+    """Predict one row, so that parts which do not fit together fail now and not in service."""
+    if not model.members or not all(0 <= member.weight <= 1.001 for member in model.members):
+        raise ValueError("its members have no valid weights")
+    raws = model.raws(np.zeros((1, width), np.float32), threads=1)
+    if not all(np.isfinite(raw).all() for raw in raws):
+        raise ValueError("its outputs are not finite")
+    readers = [member.head for member in model.members if member.head.needs_context]
+    # There is no telling what context a head of the user's own would accept.
+    if all(type(head).__module__.startswith("lossfit.") for head in readers):
+        model.predict(raws, {str(head.reads): np.ones(1) for head in readers}, None, threads=1)
 
 
 def _checksum(contents: Iterable[bytes]) -> bytes:
