@@ -49,8 +49,11 @@ nav:
       - distributions.md
       - metrics.md
       - files.md
+      - explaining.md
       - mlp.md
+      - scaling.md
   - Special labels:
+      - watch-time.md
       - censoring.md
       - exposure.md
   - Your own training:
@@ -59,6 +62,8 @@ nav:
       - boosters.md
       - custom-heads.md
   - In production:
+      - serving.md
+      - onnx.md
       - model-files.md
       - drift.md
   - Mathematics:
@@ -84,5 +89,6 @@ nav:
       - reference/distributions.md
       - reference/metrics.md
       - reference/adapters.md
+      - limits.md
       - benchmarks.md
       - architecture.md
