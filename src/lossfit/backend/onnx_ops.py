@@ -98,7 +98,8 @@ def one_minus_exp(x: Array) -> Array:
 
 
 def softplus(x: Array) -> Array:
-    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+    power = np.exp(np.minimum(x, 40))  # with half the nodes of the usual form, and eight digits
+    return np.where(x < -18, power, np.maximum(np.log(1 + power), x))
 
 
 def softmax(x: Array) -> Array:

@@ -14,11 +14,9 @@ import numpy as np
 
 from lossfit.atomic import atomic_write
 from lossfit.backend import Array, onnx_ops
-from lossfit.backend.symbols import ROWS, Symbol, symbol
-from lossfit.backend.tracing import UntraceableError
+from lossfit.backend.symbols import ROWS, Symbol
 from lossfit.features import Features
 from lossfit.heads.base import require_range
-from lossfit.heads.context import Context
 from lossfit.model import Model
 
 if not find_spec("onnx"):
@@ -45,14 +43,8 @@ def write(
     probes = Probes(features, inputs)
     expected = _expected(model, probes, named_levels, prob_zero)
     with np.errstate(all="ignore"):  # constants are folded even in branches that are not taken
-        X, raw = inputs.matrix(features), predictors.RAW[model.engine]
-        raws = [raw(member.predictor, X, member.offset) for member in model.members]
-        outputs = _traced(model, raws, inputs.context, named_levels, PROB_ZERO in expected)
-    whole = {
-        name: arrays.spread(onnx_ops.broadcast_to(symbol(x), (ROWS,)), inputs.columns[0])
-        for name, x in outputs.items()
-    }
-    written = graph.model(inputs.all(), whole)
+        outputs = _traced(model, features, inputs, named_levels, PROB_ZERO in expected)
+    written = graph.model(inputs.all(), outputs)
     if differing := probes.differing(written, expected):
         raise _refusal(model, differing[0], "the graph's values differ from the model's")
     with atomic_write(path) as stream:
@@ -87,15 +79,18 @@ def _expected(
 
 
 def _traced(
-    model: Model, raws: list[Symbol], context: Context, levels: dict[str, float], prob_zero: bool
-) -> dict[str, Array]:
+    model: Model, features: Features, inputs: Inputs, levels: dict[str, float], prob_zero: bool
+) -> dict[str, Symbol]:
+    X, raw, column = inputs.matrix(features), predictors.RAW[model.engine], inputs.columns[0]
+    raws = [raw(member.predictor, X, member.offset) for member in model.members]
+    context = {entry: values[:, 0] for entry, values in inputs.context.items()}
     head, distribution = model.members[0].head, partial(model.distribution, raws, context)
 
     def traced(name: str, statistic: Callable[[], Any]) -> Any:
         try:
             return statistic()
-        except (UntraceableError, NotImplementedError) as error:
-            raise _refusal(model, name, str(error) or "it has no formula") from error
+        except (TypeError, ValueError, IndexError) as error:  # on NumPy arrays, it has just run
+            raise _refusal(model, name, str(error).rstrip(".")) from error
 
     def labels(outcomes: Array) -> Array:
         if head.order is None:
@@ -108,7 +103,7 @@ def _traced(
             return head.predict(raws[0], context=context)
         if head.order is None:
             return distribution().mean()
-        return quantiles.of(distribution(), np.array([0.5]))[0]
+        return quantiles.of(distribution(), np.array([0.5]), column)[0]
 
     outputs = {PREDICTION: labels(traced(PREDICTION, prediction))}
     if prob_zero:
@@ -116,9 +111,9 @@ def _traced(
         outputs[PROB_ZERO] = traced(PROB_ZERO, lambda: distribution()._mass(zero))
     if levels:
         wanted = np.array(list(levels.values()))
-        found = traced("quantiles", lambda: quantiles.of(distribution(), wanted))
-        outputs |= zip(levels, labels(found), strict=True)
-    return outputs
+        found = traced("quantiles", lambda: quantiles.of(distribution(), wanted, column))
+        outputs |= zip(levels, map(labels, found), strict=True)
+    return {n: arrays.spread(onnx_ops.broadcast_to(x, (ROWS,)), column) for n, x in outputs.items()}
 
 
 def _refusal(model: Model, output: str, cause: str) -> ValueError:

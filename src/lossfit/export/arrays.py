@@ -11,6 +11,7 @@ from lossfit.backend.symbols import ROWS, RULES, Symbol, call, constant, folded,
 from lossfit.backend.tracing import UntraceableError
 from lossfit.export import ensemble
 
+LARGEST = np.finfo(float).max
 OPERATORS: dict[np.ufunc, str] = {
     np.add: "Add", np.subtract: "Sub", np.multiply: "Mul", np.divide: "Div", np.power: "Pow",
     np.negative: "Neg", np.absolute: "Abs", np.sign: "Sign", np.sqrt: "Sqrt", np.exp: "Exp",
@@ -50,9 +51,15 @@ def _elementwise(ufunc: np.ufunc, *given: Any) -> Symbol:
     kinds = [type(x) if type(x) in (int, float) else symbol(x).dtype for x in given]
     *wanted, dtype = ufunc.resolve_dtypes((*kinds, None))
     parts = [symbol(x).astype(kind) for x, kind in zip(given, wanted, strict=True)]
+    if op in ("And", "Or", "Not") and wanted[0] != np.bool_:
+        raise UntraceableError(f"{ufunc.__name__} of numbers has no ONNX form")
     for side, neutral in enumerate(NEUTRAL.get(op, ())):
         if _is_all(parts[side], neutral) and parts[1 - side].shape == shape:
             return parts[1 - side]
+    if op == "Mul" and any(_is_all(part, 0) for part in parts):
+        return constant(np.zeros((), dtype), shape)
+    if op == "Neg" and parts[0].op == "Neg":
+        return parts[0].inputs[0]
     if op == "Pow" and _is_all(parts[1], 2):
         return parts[0] * parts[0]
     if wanted[0] == np.bool_ and op in ("Add", "Mul"):
@@ -74,7 +81,7 @@ RULES.update(
         np.copysign: lambda x, y: np.where(y < 0, -np.abs(x), np.abs(x)),
         np.fmax: lambda x, y: np.where((x > y) | np.isnan(y), x, y),
         np.fmin: lambda x, y: np.where((x < y) | np.isnan(y), x, y),
-        np.nan_to_num: lambda x: np.where(np.isnan(x), 0.0, x).clip(-_LARGEST, _LARGEST),
+        np.nan_to_num: lambda x: np.where(np.isnan(x), 0.0, x).clip(-LARGEST, LARGEST),
         np.hstack: lambda parts, dtype: np.concatenate(parts, axis=1).astype(dtype),
         np.zeros_like: lambda x: constant(np.zeros((), x.dtype), x.shape),
         np.ones_like: lambda x: constant(np.ones((), x.dtype), x.shape),
@@ -82,7 +89,6 @@ RULES.update(
         numpy_ops.softmax: lambda x: Symbol("Softmax", [x], x.shape, x.dtype, axis=-1),
     }
 )
-_LARGEST = np.finfo(float).max
 
 
 @rule(np.clip)
@@ -128,6 +134,8 @@ def _index(x: Symbol, index: Any) -> Symbol:
             x = call(np.expand_dims, x, axis)
             continue
         axis -= 1
+        if isinstance(part, slice) and part == slice(None):
+            continue
         places = np.arange(x.shape[axis])
         chosen = places[part] if isinstance(part, int | slice) else part
         if isinstance(chosen, Symbol) or not np.array_equal(chosen, places):
@@ -195,14 +203,15 @@ def _matmul(x: Array, y: Array) -> Symbol:
     return Symbol("MatMul", [x, y], np.broadcast_shapes(x.shape[:-2], y.shape[:-2]) + inner, float)
 
 
-def _reduced(op: str, x: Symbol, axis: Any = None) -> Symbol:
+def _reduced(op: str, x: Symbol, axis: Any = None, keepdims: bool = False) -> Symbol:
     axes, x = _axes(x, axis), x.astype(np.int64) if x.dtype == np.bool_ else x
-    shape = [length for place, length in enumerate(x.shape) if place not in axes]
-    return Symbol(op, [x, axes], shape, x.dtype, keepdims=0)
+    shape = [1 if k in axes else n for k, n in enumerate(x.shape) if keepdims or k not in axes]
+    return Symbol(op, [x, axes], shape, x.dtype, keepdims=int(keepdims))
 
 
-for _function, _op in [(np.sum, "ReduceSum"), (np.max, "ReduceMax"), (np.min, "ReduceMin")]:
-    RULES[_function] = functools.partial(_reduced, _op)
+rule(np.sum)(functools.partial(_reduced, "ReduceSum"))
+rule(np.max)(functools.partial(_reduced, "ReduceMax"))
+rule(np.min)(functools.partial(_reduced, "ReduceMin"))
 
 
 @rule(np.cumsum)
@@ -220,7 +229,8 @@ def _sort(x: Symbol, axis: int = -1) -> Symbol:
 def _search(edges: Array, y: Symbol, side: str = "left") -> Symbol:
     if not len(edges):
         return constant(0, y.shape)
-    tree = ensemble.search_tree(np.asarray(edges), inclusive=side == "right")
+    splits = ensemble.search(np.asarray(edges), inclusive=side == "right")
+    tree = ensemble.Tree(splits, np.arange(len(edges) + 1), 0)
     count = ensemble.total([tree], y.astype(float).reshape(-1, 1), 1)
     return count.astype(np.int64).reshape(y.shape)
 

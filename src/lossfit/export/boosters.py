@@ -28,9 +28,9 @@ def xgboost_trees(text: str) -> Iterator[Tree]:
 
     forest = json.loads(text)["learner"]["gradient_booster"]["model"]
     for tree, output in zip(forest["trees"], forest["tree_info"], strict=True):
-        values = np.array(tree["split_conditions"], np.float32).astype(float)
+        values = np.array(tree["split_conditions"], np.float32)
         is_leaf = np.array(tree["left_children"]) < 0
-        places = np.where(is_leaf, -np.cumsum(is_leaf), np.cumsum(~is_leaf) - 1).tolist()
+        places = np.where(is_leaf, -is_leaf.cumsum(dtype=int), (~is_leaf).cumsum() - 1).tolist()
         members = np.split(np.array(tree["categories"]), tree["categories_segments"][1:])
         members_at, splits = dict(zip(tree["categories_nodes"], members, strict=False)), []
         for node in np.flatnonzero(~is_leaf):

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from lossfit.backend import Array
-from lossfit.backend.symbols import ROWS, Symbol
+from lossfit.backend.symbols import Symbol
 from lossfit.export import graph
 from lossfit.features import Column, Features
 from lossfit.heads.context import CENSORED
 
+FIRST_CODE = 1  # ONNX's reference runtime takes a category of 0 for the end of a split's list
 SECONDS_PER_DAY = 86_400
 DAYS_PER_ERA, DAYS_PER_LEAP_CYCLE = 146_097, 1461  # of 400 years, and of 4
 DAYS_BEFORE_1970 = 719_468  # since 1 March of the year 0
@@ -47,52 +48,56 @@ class Inputs(NamedTuple):
     def all(self) -> list[Symbol]:
         return list({x.number: x for x in [*self.columns, *self.context.values()]}.values())
 
-    def matrix(self, features: Features) -> Array:
-        """In float32. All the columns of one kind are encoded together, which saves nodes."""
+    def matrix(self, features: Features) -> "Matrix":
+        """All the columns of one kind are encoded together, which saves nodes."""
         blocks, places = [], []
         for kind, encode in [("number", _numbers), ("category", _codes), ("date", _dates)]:
-            chosen = [k for k, column in enumerate(features.columns) if column.kind == kind]
-            if not chosen:
-                continue
-            columns = [features.columns[k] for k in chosen]
-            blocks.append(encode(columns, [self.columns[k] for k in chosen], self.columns[0]))
-            first = np.searchsorted(features.owners, chosen)
-            places += [first + part for part in range(columns[0].width)]
-        return np.concatenate(blocks)[np.argsort(np.concatenate(places))].T
+            if chosen := [k for k, column in enumerate(features.columns) if column.kind == kind]:
+                columns = [features.columns[k] for k in chosen]
+                blocks += encode(columns, [self.columns[k] for k in chosen])
+                first = np.searchsorted(features.owners, chosen)
+                places += [first + part for part in range(columns[0].width)]
+        firsts = [0 if levels is None else FIRST_CODE for levels in features.levels]
+        order = np.argsort(np.concatenate(places))
+        return Matrix(np.concatenate(blocks, axis=1), order, np.array(firsts, np.float32))
 
 
-def _numbers(columns: list[Column], inputs: list[Symbol], first: Symbol) -> Array:
-    return (_stacked(inputs, first) - _origins(columns)).astype(np.float32)
+class Matrix(NamedTuple):
+    """The float32 features, in the order that was cheapest to make."""
+
+    values: Array
+    places: np.ndarray  # of each of the engine's columns
+    excess: np.ndarray  # of each over the engine's values
+
+    def columns(self, chosen: Any = slice(None)) -> Array:
+        return self.values[:, self.places[chosen]] - self.excess[chosen]
 
 
-def _codes(columns: list[Column], inputs: list[Symbol], first: Symbol) -> Array:
+def _numbers(columns: list[Column], inputs: list[Symbol]) -> list[Array]:
+    moved = np.concatenate(inputs, axis=1) - _origins(columns)
+    return [(moved * np.array([column.scale for column in columns])).astype(np.float32)]
+
+
+def _codes(columns: list[Column], inputs: list[Symbol]) -> list[Array]:
     def code(column: Column, text: Symbol) -> Symbol:
-        codes = {level: float(k) for k, level in enumerate(column.levels)} or {"": np.nan}
-        table = {"keys_strings": [*codes], "values_floats": [*codes.values()]}
-        op = "ai.onnx.ml.LabelEncoder"
-        return Symbol(op, [text], text.shape, np.float32, **table, default_float=np.nan)
+        codes = {level: float(k) for k, level in enumerate(column.levels, FIRST_CODE)}
+        keys, values = zip(*(codes or {"": np.nan}).items(), strict=True)
+        table = {"keys_strings": keys, "values_floats": values, "default_float": np.nan}
+        return Symbol("ai.onnx.ml.LabelEncoder", [text], text.shape, np.float32, **table)
 
-    return _stacked(list(map(code, columns, inputs)), first)
+    return list(map(code, columns, inputs))
 
 
-def _dates(columns: list[Column], inputs: list[Symbol], first: Symbol) -> Array:
-    days = _stacked(inputs, first) / SECONDS_PER_DAY
+def _dates(columns: list[Column], inputs: list[Symbol]) -> list[Array]:
+    days = np.concatenate(inputs, axis=1) / SECONDS_PER_DAY
     whole = np.floor(days)
     # In years that start in March, leap days come last (Neri and Schneider, 2023).
     in_century = (4 * whole + (4 * DAYS_BEFORE_1970 + 3)) % DAYS_PER_ERA // 4
     in_year = (4 * in_century + 3) % DAYS_PER_LEAP_CYCLE // 4
     month = (5 * in_year + 308) // 153 % 12
     parts = [days - _origins(columns), (whole + 3) % 7, month, (days - whole) * 24]
-    return np.concatenate(parts).astype(np.float32)
-
-
-def _stacked(vectors: list[Symbol], first: Symbol) -> Array:
-    """As `np.stack`, but without a node for each vector."""
-    shape, dtype = (len(vectors), ROWS), vectors[0].dtype
-    joined = Symbol("Concat", vectors, (len(vectors) * ROWS,), dtype, axis=0)
-    lengths = np.concatenate([[len(vectors)], Symbol("Shape", [first], (1,), np.int64)])
-    return Symbol("Reshape", [joined, lengths], shape, dtype, allowzero=1)
+    return [np.concatenate(parts, axis=1).astype(np.float32)]
 
 
 def _origins(columns: list[Column]) -> np.ndarray:
-    return np.array([[column.origin] for column in columns])
+    return np.array([column.origin for column in columns])

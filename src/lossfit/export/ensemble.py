@@ -27,8 +27,10 @@ class Tree(NamedTuple):
     output: int
 
 
-def search_tree(edges: np.ndarray, inclusive: bool) -> Tree:
-    """A binary search: how many of the sorted edges lie below a value, or at it if `inclusive`."""
+def search(edges: np.ndarray, inclusive: bool, column: int = 0) -> list[Split]:
+    """Splits that lead to leaf k where k of the sorted edges lie below a value, or at it if
+    `inclusive`. A gap reaches the last leaf."""
+    test = BELOW if inclusive else AT_MOST
     splits: list[Any] = []
 
     def between(low: int, high: int) -> int:
@@ -37,27 +39,29 @@ def search_tree(edges: np.ndarray, inclusive: bool) -> Tree:
         place, middle = len(splits), (low + high) // 2
         splits.append(None)
         sides = between(low, middle), between(middle + 1, high)
-        splits[place] = Split(0, BELOW if inclusive else AT_MOST, edges[middle], False, *sides)
+        splits[place] = Split(column, test, edges[middle], False, *sides)
         return place
 
     between(0, len(edges))
-    return Tree(splits, np.arange(len(edges) + 1.0), 0)
+    return splits
 
 
 def total(trees: Sequence[Tree], X: Symbol, outputs: int) -> Symbol:
     """For each row of `X` and each output, the sum of the leaves that the row reaches."""
+    # A tree must have a split, and two leaves.
+    idle = [Split(0, AT_MOST, 0, False, ~0, ~1)]
+    trees = [t if t.splits else Tree(idle, t.leaves.repeat(2), t.output) for t in trees]
     splits: list[Split] = []
     roots, n_leaves = [], 0
     for tree in trees:
         roots.append(len(splits))
         splits += _in_walking_order(tree.splits, len(splits), n_leaves)
         n_leaves += len(tree.leaves)
-    column, test, value, gap_is_yes, yes, no = zip(*splits, strict=True)
-    # ONNX's reference runtime takes a member of 0 for the end of its list, so codes start at 1.
-    sets = [split for split in splits if split.test == MEMBER]
-    members = [np.append(split.value + 1, np.nan) for split in sets]
-    X = X + np.isin(np.arange(X.shape[1]), [split.column for split in sets])
-    attributes: dict[str, Any] = {"membership_values": np.concatenate(members)} if members else {}
+    column, test, _, gap_is_yes, yes, no = zip(*splits, strict=True)
+    members = [np.append(split.value, np.nan) for split in splits if split.test == MEMBER]
+    attributes: dict[str, Any] = (
+        {"membership_values": np.concatenate(members, dtype=X.dtype)} if members else {}
+    )
     for side, places in [("true", yes), ("false", no)]:
         attributes[f"nodes_{side}leafs"] = [int(place < 0) for place in places]
         attributes[f"nodes_{side}nodeids"] = [max(place, ~place) for place in places]
@@ -65,17 +69,15 @@ def total(trees: Sequence[Tree], X: Symbol, outputs: int) -> Symbol:
         "ai.onnx.ml.TreeEnsemble",
         [X],
         (len(X), outputs),
-        float,
+        X.dtype,
         n_targets=outputs,
         tree_roots=roots,
         nodes_featureids=list(column),
         nodes_modes=np.array(test, np.uint8),
-        nodes_splits=np.array(
-            [0.0 if t == MEMBER else v for t, v in zip(test, value, strict=True)]
-        ),
+        nodes_splits=np.array([0 if s.test == MEMBER else s.value for s in splits], X.dtype),
         nodes_missing_value_tracks_true=list(map(int, gap_is_yes)),
         leaf_targetids=[tree.output for tree in trees for _ in tree.leaves],
-        leaf_weights=np.concatenate([tree.leaves for tree in trees], dtype=float),
+        leaf_weights=np.concatenate([tree.leaves for tree in trees], dtype=X.dtype),
         **attributes,
     )
 

@@ -1,6 +1,6 @@
 """Writing out the symbols that the outputs need as an ONNX model, each piece of work once."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,8 @@ OPSETS = {"": 21, "ai.onnx.ml": 5}  # the first with TreeEnsemble
 
 
 def given(name: str, dtype: Any) -> Symbol:
-    """An input of the graph, with one value for each row."""
-    return Symbol("Input", [], (ROWS,), dtype, name=name)
+    """An input of the graph, which is one column."""
+    return Symbol("Input", [], (ROWS, 1), dtype, name=name)
 
 
 def loop(count: int, step: Callable[[Symbol, Symbol], Symbol], start: Symbol) -> Symbol:
@@ -52,7 +52,7 @@ class _Writer:
     def __init__(self, taken: set[str]) -> None:
         self.taken = taken
         self.names: dict[int, str] = {}  # by the symbol's number
-        self.known: dict[Hashable, str] = {}
+        self.known: dict[tuple[bool, bytes], str] = {}
         self.constants: list[onnx.TensorProto] = []
         self.nodes: list[onnx.NodeProto] = []
         # What depends on a loop's variables waits for that loop; the rest is done once, before it.
@@ -68,7 +68,7 @@ class _Writer:
             self.body[name] = None
         else:
             part = self._node(x) if x.value is None else _tensor(x.value)
-            key = type(part), part.SerializeToString()
+            key = x.value is None, part.SerializeToString()
             if self.known.setdefault(key, name) == name:
                 self._keep(part, name)
             name = self.known[key]

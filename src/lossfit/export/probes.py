@@ -25,7 +25,7 @@ class Probes:
             cells[:, place] = given.astype("datetime64[s]") if column.kind == "date" else given
         self.matrix = features.transform(Table(cells))
         self.context: Context = {entry: values[x.number] for entry, x in inputs.context.items()}
-        self.feeds = {x.attributes["name"]: values[x.number] for x in inputs.all()}
+        self.feeds = {x.attributes["name"]: values[x.number][:, None] for x in inputs.all()}
 
     def differing(self, graph: onnx.ModelProto, expected: Mapping[str, np.ndarray]) -> list[str]:
         """The outputs that are not as expected."""
@@ -42,7 +42,9 @@ def _values(column: Column, rng: np.random.Generator) -> np.ndarray:
     if column.kind == "date":
         values = np.round((column.origin or 18_000) * SECONDS_PER_DAY + rng.uniform(0, 3e7, ROWS))
     else:
-        values = column.origin + rng.choice([-1, 1, 1], ROWS) * rng.lognormal(0, 3, ROWS)
+        values = (
+            column.origin + rng.choice([-1, 1, 1], ROWS) * rng.lognormal(0, 3, ROWS) / column.scale
+        )
     return np.where(rng.random(ROWS) < 0.1, np.nan, values)
 
 
@@ -50,5 +52,5 @@ def _same(found: np.ndarray, expected: np.ndarray) -> bool:
     if found.shape != expected.shape or expected.dtype.kind != "f":
         return np.array_equal(found, expected)
     # A value may pass near zero, where only the size of the others says what is close.
-    floor = TOLERANCE * np.abs(expected[np.isfinite(expected)]).max(initial=1e-100) / 10
-    return np.allclose(found, expected, TOLERANCE, floor, equal_nan=True)
+    usual = np.median(np.abs(np.nan_to_num(expected, posinf=0, neginf=0)))
+    return np.allclose(found, expected, TOLERANCE, TOLERANCE * usual + 1e-100, equal_nan=True)

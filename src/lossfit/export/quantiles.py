@@ -14,16 +14,16 @@ REACH = 512.0
 WAYS, TURNS = 8, 17  # these leave a relative error under 1e-12
 
 
-def of(distribution: Distribution, levels: np.ndarray) -> Array:
-    """(levels, rows)."""
+def of(distribution: Distribution, levels: np.ndarray, column: Symbol) -> Array:
+    """(levels, rows). Any `column` of the input tells how many rows there are."""
     try:
         return distribution._reported(levels[:, None])
     except UntraceableError:  # as where Python's own search stops once the values are close
-        found = _searched(distribution, levels[:, None])
+        found = _searched(distribution, levels[:, None], column)
     return distribution._wrapped(found) if isinstance(distribution, Circular) else found
 
 
-def _searched(distribution: Distribution, level: np.ndarray) -> Array:
+def _searched(distribution: Distribution, level: np.ndarray, column: Symbol) -> Array:
     strides = 2 * REACH / WAYS ** np.arange(1.0, TURNS + 1)
 
     def narrowed(turn: Symbol, low: Symbol) -> Symbol:
@@ -32,10 +32,8 @@ def _searched(distribution: Distribution, level: np.ndarray) -> Array:
         chances = distribution._cdf(_outcome(tried.reshape(-1, ROWS))).reshape(tried.shape)
         return low + stride * (chances < level * (1 - roots.ROUNDING)).astype(float).sum(axis=0)
 
-    template = distribution._template()
-    place = graph.loop(
-        TURNS, narrowed, arrays.spread(constant(-REACH, (len(level), ROWS)), template)
-    )
+    start = arrays.spread(constant(-REACH, (len(level), ROWS)), column)
+    place = graph.loop(TURNS, narrowed, start)
     low, high = _outcome(place), _outcome(place + strides[-1])
     # An atom between the two is the quantile itself.
     atoms = distribution._fixed_atoms()

@@ -16,13 +16,13 @@ DEGREE = 22
 SMALL = 1e-5  # below this, two terms of a series are closer than a difference from 1
 
 
-def _interpolated(function: Callable[[np.ndarray], np.ndarray], u: Array) -> Array:
+def _interpolated(function: Callable[[Array], Array], u: Array) -> Array:
     """A smooth function of u in [−1, 1]. A product with powers takes few nodes."""
     coefficients = chebyshev.cheb2poly(chebyshev.chebinterpolate(function, DEGREE))
     return u[..., None] ** np.arange(len(coefficients)) @ coefficients
 
 
-def _on_half_line(function: Callable[[np.ndarray], np.ndarray], x: Array) -> Array:
+def _on_half_line(function: Callable[[Array], Array], x: Array) -> Array:
     """A smooth function of x ≥ 0 that levels off."""
     return _interpolated(lambda u: function(8 / (1 - u) - 4), 1 - 8 / (4 + x))
 
