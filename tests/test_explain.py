@@ -82,7 +82,8 @@ def test_each_output_is_put_down_to_its_own_feature(tree_engine):
 def test_a_saved_blend_is_explained_in_chunks(tree_engine, tmp_path, monkeypatch):
     X, y = table(heads.Normal(), 1200)
     model, other = (tree_engine.regressor(n, brief=True).fit(X, y) for n in ("normal", "ordinal"))
-    model.model_ = replace(model.model_, members=model.model_.members + other.model_.members * 2)
+    members = model.model_.members + other.model_.members * 2
+    model.model_ = replace(model.model_, members=tuple(m._replace(weight=1 / 3) for m in members))
     found = model.explain(X[:50])
     assert list(found)[::2] == ["normal.mean", "ordinal_1.score", "ordinal_2.score"]
     np.testing.assert_allclose(found.raw, raw_outputs(model, X[:50]), atol=1e-5)
