@@ -181,7 +181,8 @@ def test_predict_streams_and_a_late_fault_spares_the_old_output(run, shop, folde
     with open(folder / "long.csv", "a") as file:
         file.write("1,2\n")
     assert "line 402" in run("predict mse.lossfit long.csv --out long.parquet").err
-    np.testing.assert_allclose(pl.read_parquet(folder / "long.parquet"), pl.concat([whole, whole]))
+    written = pl.read_parquet(folder / "long.parquet").cast(pl.Float64)
+    np.testing.assert_allclose(written, pl.concat([whole, whole]))
 
 
 @pytest.mark.parametrize(("out", "read"), [("a.csv", pl.read_csv), ("a.parquet", pl.read_parquet)])

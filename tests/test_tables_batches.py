@@ -147,6 +147,7 @@ def test_sparse_json_is_cut_by_its_cells(file, monkeypatch):
 @pytest.fixture
 def parts(tmp_path, monkeypatch):
     monkeypatch.setattr(parquet, "CELLS", 1)
+    monkeypatch.setattr(parquet, "BYTES_AT_ONCE", 1)
     pl.DataFrame({"x": range(450), "^c.*$": "1"}).write_parquet(tmp_path / "part.2.parquet")
     pl.DataFrame({"^c.*$": ["2", "b"], "x": [0.5, None]}).write_parquet(
         tmp_path / "part.10.parquet"

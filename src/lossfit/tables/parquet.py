@@ -1,5 +1,6 @@
 """From one Parquet file, or several parts of one table, to batches."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -12,20 +13,19 @@ from lossfit.tables.batch import CELLS, Batch, check_width
 from lossfit.tables.files import File
 
 LEAST_ROWS = 200
+BYTES_AT_ONCE = 2**28
 
 
 def read_parquet(files: list[File], source: str) -> Iterator[Batch]:
     schema = _common_schema(files)
     check_width(len(schema), source)
-    step, total = max(CELLS // max(len(schema), 1), LEAST_ROWS), 0
+    step, total = max(2 * CELLS // max(len(schema), 1), LEAST_ROWS), 0
     for file in files:
         part = file.source if len(files) > 1 else None
         with _seekable(file) as stream:
             rows = pl.scan_parquet(stream).select(pl.len()).collect().item()
             for start in range(0, rows, step):
-                # A scan maps the file into memory, so each batch has its own.
-                stream.seek(0)
-                cells = pl.scan_parquet(stream).slice(start, step).collect()
+                cells = _slice(stream, len(schema), start, step)
                 if cells.height != min(step, rows - start):
                     raise pl.exceptions.ComputeError("it has fewer rows than it says")
                 cells = cells[schema.names()].cast(schema)
@@ -34,6 +34,18 @@ def read_parquet(files: list[File], source: str) -> Iterator[Batch]:
         total += rows
     if not total:
         raise ValueError(f"{source} has no rows.")
+
+
+def _slice(stream: IO[bytes], width: int, start: int, rows: int) -> pl.DataFrame:
+    """Polars loads the whole row group of each column that it reads, and a row group can be the
+    whole file. So a large file is read a few columns at a time."""
+    scans = min(stream.seek(0, os.SEEK_END) // BYTES_AT_ONCE + 1, width)
+    columns = []
+    for first in range(scans):
+        stream.seek(0)
+        some = pl.scan_parquet(stream).select(pl.nth(range(first, width, scans)))
+        columns += some.slice(start, rows).collect().get_columns()
+    return pl.DataFrame(columns)
 
 
 def _common_schema(files: list[File]) -> pl.Schema:
