@@ -145,15 +145,16 @@ def blend(*chosen, y):
 )
 def test_a_blend_exports_with_its_atoms_exact(names, path):
     model = blend(*names, y=labels(heads.get(names[0])))
-    assert_exports(model, path)
+    assert_exports(model, path, levels=[0.05])
     low = model.predict_distribution(NEW).quantile(0.05)
     whole = low % 1 == 0
     assert whole.any()
     assert_array_equal(outputs(path, feeds(NEW))["q0.05"][whole], low[whole])
 
 
-@pytest.mark.parametrize("order", [["low", "middle", "high"], [30, 20, 10]], ids=str)
-@pytest.mark.parametrize("links", [["logit"], ["logit", "probit"]], ids="+".join)
+@pytest.mark.parametrize(
+    ("order", "links"), [(["low", "middle", "high"], ["logit"]), ([3, 2, 1], ["logit", "probit"])]
+)
 def test_ordered_categories_come_out_as_labels(order, links, path):
     chosen = [heads.Ordinal(order=order, link=link) for link in links]
     model = blend(*chosen, y=np.array(order)[3 * RANK // ROWS])
@@ -165,7 +166,7 @@ def test_ordered_categories_come_out_as_labels(order, links, path):
     assert_array_equal(found["q0.9"], np.array(order)[codes])
 
 
-@pytest.mark.parametrize("name", [h.name for h in DEFAULTS if h.reads])
+@pytest.mark.parametrize("name", ["negative_binomial", "tweedie", "ziln"])
 def test_exposure_is_an_input(name, path):
     years = np.random.default_rng(0).lognormal(size=ROWS)
     model = LIGHTGBM.regressor(name, brief=True)

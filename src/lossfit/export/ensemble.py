@@ -52,7 +52,9 @@ def total(trees: Sequence[Tree], X: Symbol, outputs: int) -> Symbol:
     idle = [Split(0, AT_MOST, 0, False, ~0, ~1)]
     trees = [t if t.splits else Tree(idle, t.leaves.repeat(2), t.output) for t in trees]
     splits: list[Split] = []
-    roots, n_leaves = [], 0
+    # Before 1.24, onnxruntime takes a root for a leaf if its leaf and its split have one number.
+    # Two unused leaves keep each tree's leaves ahead.
+    roots, n_leaves, unused = [], 2, Tree([], np.zeros(2), 0)
     for tree in trees:
         roots.append(len(splits))
         splits += _in_walking_order(tree.splits, len(splits), n_leaves)
@@ -76,8 +78,8 @@ def total(trees: Sequence[Tree], X: Symbol, outputs: int) -> Symbol:
         nodes_modes=np.array(test, np.uint8),
         nodes_splits=np.array([0 if s.test == MEMBER else s.value for s in splits], X.dtype),
         nodes_missing_value_tracks_true=list(map(int, gap_is_yes)),
-        leaf_targetids=[tree.output for tree in trees for _ in tree.leaves],
-        leaf_weights=np.concatenate([tree.leaves for tree in trees], dtype=X.dtype),
+        leaf_targetids=[tree.output for tree in [unused, *trees] for _ in tree.leaves],
+        leaf_weights=np.concatenate([tree.leaves for tree in [unused, *trees]], dtype=X.dtype),
         **attributes,
     )
 
