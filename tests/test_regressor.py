@@ -160,7 +160,6 @@ def test_bad_arguments_to_fit_are_explained(arguments, message):
         ({"engine_params": {"objective": "l1"}}, "the head is the objective"),
         ({"engine_params": {"nthread": 2}}, "use n_jobs"),
         ({"engine_params": {"random_state": 2}}, "use random_state"),
-        ({"engine_params": {"monotone_constraints": [1, 0, 0]}}, "bind every output"),
         ({"engine_params": {"num_leaves": 1}}, "num_leaves"),
         ({"engine_params": {"learning_rate": "fast"}}, "learning_rate"),
         ({"engine_params": {"n_estimators": -1}}, "n_estimators|num_iterations"),

@@ -15,11 +15,11 @@ __version__ = "0.2.0"
 _HOMES = {"Regressor": "regressor", "compare": "comparison", "load": "regressor"}
 _MODULES = ("backend", "distributions", "heads", "lightgbm", "metrics")
 # Left out of dir(), so that tools which fetch every attribute do not need these libraries.
-_NETWORK_MODULES = ("keras", "torch")
+_OPTIONAL_MODULES = ("keras", "torch", "xgboost")
 
 
 def __getattr__(name: str) -> Any:
-    if name in _MODULES or name in _NETWORK_MODULES:
+    if name in _MODULES or name in _OPTIONAL_MODULES:
         return import_module(f"lossfit.{name}")
     if name in _HOMES:
         return getattr(import_module(f"lossfit.{_HOMES[name]}"), name)
