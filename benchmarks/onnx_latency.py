@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pandas as pd
+from onnx import TensorProto, helper
 
 from benchmarks import report, tables
 from lossfit import Regressor, heads
 
 QUANTILES = (0.05, 0.95)
-TABLES = ("nyc_taxi_duration", "nmes_doctor_visits", "meps2004_expenditure", "kuairand_watch_time")
 
 
 def session(model: Regressor, quantiles: tuple[float, ...] = ()) -> onnxruntime.InferenceSession:
@@ -21,6 +21,17 @@ def session(model: Regressor, quantiles: tuple[float, ...] = ()) -> onnxruntime.
     with tempfile.TemporaryDirectory() as folder:
         model.to_onnx(path := Path(folder, "model.onnx"), quantiles)
         return onnxruntime.InferenceSession(path, options)
+
+
+def idle(runner: onnxruntime.InferenceSession) -> onnxruntime.InferenceSession:
+    """A graph that takes the same inputs, and only hands the first one back."""
+    kinds = {"tensor(double)": TensorProto.DOUBLE, "tensor(string)": TensorProto.STRING}
+    ends = [
+        helper.make_tensor_value_info(x.name, kinds[x.type], x.shape) for x in runner.get_inputs()
+    ]
+    graph = helper.make_graph([], "idle", ends, ends[:1])
+    model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 21)])
+    return onnxruntime.InferenceSession(model.SerializeToString())
 
 
 def feeds(X: pd.DataFrame) -> dict[str, np.ndarray]:
@@ -38,9 +49,9 @@ def microseconds(runner: onnxruntime.InferenceSession, X: pd.DataFrame, count: i
 def main() -> None:
     args = report.options(__doc__).parse_args()
     for entry in tables.real(args.data):
-        if args.data and entry.name not in TABLES:
+        if args.data and (entry.X.shape[1] < 10 or entry.X.select_dtypes("category").empty):
             continue
-        train, test = entry.split(most=30_000)
+        train, test = entry.split(most=10_000)
         title = (
             f"{entry.name}, {train.X.shape[1]} columns: microseconds for one row, on one thread."
         )
@@ -59,6 +70,9 @@ def main() -> None:
             trees = sum(forest.booster.num_trees() for forest in forests)
             time = microseconds(runner, test.X)
             report.row(f"`{name}`", trees, f"{time:.0f}", fuller, f"{error:.0e}")
+        report.row(
+            "Passing the inputs alone", "", f"{microseconds(idle(runner), test.X):.0f}", "", ""
+        )
 
 
 if __name__ == "__main__":
