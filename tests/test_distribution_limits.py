@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from distribution_cases import ALL, FINE, binned
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special
 
 from lossfit import distributions as d
 from lossfit.distributions.lookup import Lookup
@@ -193,3 +194,13 @@ ROW = d.Normal([0, 1], 1)
 def test_mistakes_get_clear_errors(mistake, message):
     with pytest.raises((ValueError, TypeError), match=message):
         mistake()
+
+
+def test_expectations_hold_at_extreme_shapes():
+    k = np.array([0.02, 0.3, 5, 1e7])
+    capped = 3 * (special.gammainc(k + 1, k) + special.gammaincc(k, k))
+    assert d.Gamma(3.0, k).expect(lambda y: np.minimum(y, 3)) == pytest.approx(capped, rel=1e-4)
+    beta = d.Beta(np.array([0.5, 0.01, 0.3, 1e-4]), np.array([0.05, 1, 1e6, 1e3]))
+    assert beta.expect(np.square) == pytest.approx(beta.std() ** 2 + beta.mean() ** 2, rel=1e-9)
+    df = np.array([2.5, 4, 1e6])
+    assert d.StudentT(0.0, 1.0, df).expect(np.square) == pytest.approx(df / (df - 2), rel=1e-5)

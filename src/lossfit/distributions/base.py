@@ -12,7 +12,7 @@ from scipy import special
 
 from lossfit import backend
 from lossfit.backend import Array
-from lossfit.distributions import chunks, peaks, profile, roots
+from lossfit.distributions import chunks, peaks, profile, quadrature, roots
 
 
 class Terms(NamedTuple):
@@ -265,7 +265,7 @@ class Distribution:
 
     def _expect(self, function: Callable[[np.ndarray], np.ndarray], nodes: int) -> np.ndarray:
         # The trapezoid rule on normal scores converges geometrically for smooth functions.
-        reach = min(12.0, 0.8 * math.sqrt(nodes))
+        reach = quadrature.reach(nodes)
         score = np.linspace(-reach, reach, nodes)
         weight = np.exp(-0.5 * score**2)
         outcomes = self._at_score(score[:, None])

@@ -1,6 +1,7 @@
 """The beta distribution."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -9,7 +10,7 @@ from scipy import special
 
 from lossfit import backend
 from lossfit.backend import Array
-from lossfit.distributions import stirling, tails
+from lossfit.distributions import quadrature, stirling, tails
 from lossfit.distributions.base import POSITIVE, Distribution, Domain, Terms
 
 _SHARE = Domain("strictly between 0 and 1", lambda x: (x > 0) & (x < 1))
@@ -91,6 +92,19 @@ class Beta(Distribution):
     def _rough_quantile(self, level: np.ndarray) -> np.ndarray:
         a, b = self._shapes()
         return special.expit(np.log(a / b) + np.sqrt(1 / a + 1 / b) * special.ndtri(level))
+
+    def _expect(self, function: Callable[[np.ndarray], np.ndarray], nodes: int) -> np.ndarray:
+        (a, b), reach = self._shapes(), quadrature.reach(nodes)
+        centre, width = np.log((a + 1) / (b + 1)), np.sqrt(1 / (a + 1) + 1 / (b + 1))
+
+        def at(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            logit = centre + width * z
+            log_share = special.log_expit(logit)
+            outcomes = np.maximum(np.exp(log_share), np.finfo(float).tiny)
+            return outcomes, a * log_share + b * (log_share - logit)
+
+        below, above = (reach + reach**2 / 2 / shape / width for shape in (a, b))
+        return quadrature.expectation(function, at, below, above, nodes)
 
     def _distance(self, y: np.ndarray) -> np.ndarray:
         (a, b), x = self._shapes(), np.clip(y, 0, 1)

@@ -1,6 +1,7 @@
 """The gamma distribution."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -9,7 +10,7 @@ from scipy import special
 
 from lossfit import backend
 from lossfit.backend import Array
-from lossfit.distributions import roots, stirling, tails
+from lossfit.distributions import quadrature, roots, stirling, tails
 from lossfit.distributions.base import POSITIVE, Terms, Unimodal
 
 _TERMS = 28
@@ -80,6 +81,19 @@ class Gamma(Unimodal):
             return _lower_gamma(k, x, front), np.fmax(front / y, 0)
 
         return curve
+
+    def _expect(self, function: Callable[[np.ndarray], np.ndarray], nodes: int) -> np.ndarray:
+        k, reach = self.concentration, quadrature.reach(nodes)
+        centre, width = np.log1p(1 / k), 1 / np.sqrt(k + 1)
+
+        def at(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            log_ratio = centre + width * z
+            outcomes = np.maximum(self.mu * np.exp(log_ratio), np.finfo(float).tiny)
+            return outcomes, k * (log_ratio - np.expm1(log_ratio))
+
+        below = reach + (centre + reach**2 / 2 / k) / width
+        above = np.log1p(width * (reach + width * reach**2 / 2)) / width
+        return quadrature.expectation(function, at, below, above, nodes)
 
     def _distance(self, y: np.ndarray) -> np.ndarray:
         cdf, density = self._curve()(y, np.arange(len(self)))

@@ -12,9 +12,10 @@ from lossfit import backend
 from lossfit.backend import Array
 from lossfit.distributions import peaks, roots
 from lossfit.distributions.base import Distribution, Domain, Terms, require, require_shares
-from lossfit.distributions.binned import merge_alike
+from lossfit.distributions.binned import Binned, merge_alike
 from lossfit.distributions.circular import Circular
 from lossfit.distributions.hurdle import distance_between
+from lossfit.distributions.profile import SMOOTH
 
 _LOG_WEIGHT = Domain("finite or −inf", lambda x: x < math.inf)
 _LEAST_SHARE = 1e-6  # keeps a step size for a component that explains none of a label
@@ -218,12 +219,14 @@ class Mixture(Distribution):
         return self._in_order([part._atoms() for _, part in self._parts])
 
     def _grid(self) -> np.ndarray | None:
+        # Smooth parts share the cells. Beside noisy buckets, fine ones would be averaged away.
+        cells = peaks.CELLS // (8 if self._ripple > SMOOTH else min(len(self._parts), 4))
         grids = []
         for _, part in self._parts:
             if (grid := part._grid()) is not None:
-                # Beside noisy buckets, a smooth part's fine cells would only be averaged away.
-                thinned = part._ripple < self._ripple and len(grid) == peaks.CELLS + 1
-                grids.append(grid[::8] if thinned else grid)
+                if part._ripple == SMOOTH and not isinstance(part, Binned) and len(grid) > cells:
+                    grid = grid[np.linspace(0, len(grid) - 1, cells + 1).round().astype(int)]
+                grids.append(grid)
         return self._in_order(grids) if grids else None
 
     def _in_order(self, lists: Sequence[np.ndarray]) -> np.ndarray:

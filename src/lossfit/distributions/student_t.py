@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -10,7 +11,7 @@ from scipy import special
 
 from lossfit import backend
 from lossfit.backend import Array
-from lossfit.distributions import roots, stirling, tails
+from lossfit.distributions import quadrature, roots, stirling, tails
 from lossfit.distributions.base import POSITIVE, REAL, Terms
 from lossfit.distributions.normal import HALF_LOG_TAU
 from lossfit.distributions.symmetric import Symmetric
@@ -83,6 +84,13 @@ class StudentT(Symmetric):
         score = special.ndtri(level) * ((8 * self.df + 3) / (8 * self.df + 1))  # Wallace, 1959
         size = np.sqrt(self.df * np.expm1(np.minimum(score * score / self.df, 600)))
         return self.loc + self.scale * np.copysign(size, score)
+
+    def _expect(self, function: Callable[[np.ndarray], np.ndarray], nodes: int) -> np.ndarray:
+        def at(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            return self.loc + self.scale * z, -(self.df + 1) / 2 * np.log1p(z * z / self.df)
+
+        end = np.sqrt(self.df * np.expm1(np.minimum(quadrature.reach(nodes) ** 2 / self.df, 300)))
+        return quadrature.expectation(function, at, end, end, nodes)
 
     def _variance(self) -> np.ndarray:
         return np.where(self.df > 2, self.scale**2 * self.df / (self.df - 2), np.inf)
