@@ -103,6 +103,14 @@ def test_every_head_exports_from_either_booster(head, tree_engine, path):
     assert_exports(model, path, levels=LEVELS if tree_engine is LIGHTGBM else ())
 
 
+def test_rare_levels_that_share_a_code_in_xgboost_export(path, monkeypatch):
+    monkeypatch.setattr("lossfit.engines.xgboost.RARE_LEVEL", 3)
+    model = Regressor("mse", "xgboost", {"smooth_start": False, "num_boost_round": 6})
+    model.fit(X[["town"]], X.town.fillna("z").map(ord))
+    assert len(set(model.predict(X[["town"]].dropna()))) == 4
+    assert_exports(model, path, NEW[["town"]])
+
+
 @pytest.mark.parametrize("head", VARIANTS, ids=repr)
 def test_options_that_change_a_formula_export(head, path):
     assert_exports(LIGHTGBM.regressor(head, brief=True).fit(X, labels(head)), path, levels=())

@@ -4,7 +4,7 @@ import json
 import math
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any, ClassVar
@@ -63,6 +63,9 @@ OWNED = {
 }
 COUNTS = ("num_boost_round", "early_stopping_rounds")
 LARGEST = np.float32(1e38)  # XGBoost refuses infinities, and puts a cut at twice the largest value
+# XGBoost's time and model size grow with a category's levels, so all rarer ones share this code.
+# The smooth start still tells them apart.
+RARE_LEVEL = 1000
 
 # A booster's own count of threads cannot be changed while another thread predicts with it.
 _OPENMP = ThreadpoolController().select(user_api="openmp")
@@ -74,18 +77,19 @@ class Forest:
             self.booster = xgboost.Booster(model_file=bytearray(text.encode()))
         sizes = json.loads(self.booster.save_config())["learner"]["learner_model_param"]
         self.n_features, self.n_columns = int(sizes["num_feature"]), int(sizes["num_target"])
+        self.ceilings = _ceilings(self.booster.feature_types)
 
     def scores(self, X: np.ndarray, threads: int) -> np.ndarray:
         with _OPENMP.limit(limits=threads):
             scores = self.booster.inplace_predict(
-                _finite(X), predict_type="margin", validate_features=False
+                X.clip(-LARGEST, self.ceilings), predict_type="margin", validate_features=False
             )
         return scores.astype(float)
 
     def contributions(self, X: np.ndarray, threads: int) -> np.ndarray:
         with _OPENMP.limit(limits=threads):
-            kinds = self.booster.feature_types
-            data = xgboost.DMatrix(_finite(X), feature_types=kinds, enable_categorical=True)
+            kinds, X = self.booster.feature_types, X.clip(-LARGEST, self.ceilings)
+            data = xgboost.DMatrix(X, feature_types=kinds, enable_categorical=True)
             return self.booster.predict(data, pred_contribs=True)
 
     def gains(self) -> np.ndarray:
@@ -178,14 +182,15 @@ class _Library:
                 xgboost.Booster({**self.params, "num_feature": sample.X.shape[1]}).save_config()
         if team and len(team.addresses) > 1:
             self._join(team)
+        kinds = ["c" if levels else "q" for levels in sample.levels]
         binned = partial(
             xgboost.QuantileDMatrix,
-            feature_types=["c" if levels else "q" for levels in sample.levels],
+            feature_types=kinds,
             enable_categorical=True,
             max_bin=self.params["max_bin"],
             nthread=threads,
         )
-        self.data = self.unconstrained = binned(X := _finite(sample.X))
+        self.data = self.unconstrained = binned(X := sample.X.clip(-LARGEST, _ceilings(kinds)))
         if self.signs.any():  # no parameter keeps a column out of a tree for certain
             self.unconstrained = binned(np.where(self.signs, np.float32(np.nan), X))
 
@@ -217,8 +222,8 @@ class XGBoost(trees.TreeEngine):
     library: ClassVar = _Library
 
 
-def _finite(X: np.ndarray) -> np.ndarray:
-    return np.clip(X, -LARGEST, LARGEST) if (np.abs(X) > LARGEST).any() else X
+def _ceilings(kinds: Sequence[str] | None) -> np.ndarray:
+    return np.where(np.equal(kinds or "q", "c"), RARE_LEVEL, LARGEST).astype(np.float32)
 
 
 def _varies(X: np.ndarray) -> bool:

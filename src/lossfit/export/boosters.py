@@ -24,7 +24,7 @@ def lightgbm_trees(text: str) -> Iterator[Tree]:
 
 
 def xgboost_trees(text: str) -> Iterator[Tree]:
-    from lossfit.engines.xgboost import LARGEST
+    from lossfit.engines.xgboost import LARGEST, RARE_LEVEL
 
     forest = json.loads(text)["learner"]["gradient_booster"]["model"]
     for tree, output in zip(forest["trees"], forest["tree_info"], strict=True):
@@ -37,7 +37,11 @@ def xgboost_trees(text: str) -> Iterator[Tree]:
             left, right = (places[tree[side][node]] for side in ("left_children", "right_children"))
             column, gap_left = tree["split_indices"][node], bool(tree["default_left"][node])
             if node in members_at:
-                splits.append(Split(column, MEMBER, members_at[node], not gap_left, right, left))
+                split = Split(column, MEMBER, members_at[node], not gap_left, right, left)
+                if RARE_LEVEL in split.value:  # it stands for every later code too
+                    others = np.setdiff1d(np.arange(RARE_LEVEL), split.value)
+                    split = Split(column, MEMBER, others, gap_left, left, right)
+                splits.append(split)
                 continue
             test, threshold = BELOW, values[node]
             if not -LARGEST < threshold <= LARGEST:  # the engine clips its features
