@@ -21,9 +21,10 @@ def policies(rows, seed=0):
 
 
 def labels_for(name, count):
-    if name in ("poisson", "geometric", "negative_binomial"):
+    head = heads.get("zi_gamma" if name == "auto" else name)
+    if not head.accepts(np.array([0.5])):
         return count
-    shape = count + 0.3 * (name in ("gamma", "lognormal"))
+    shape = count + 0.3 * (not head.accepts(np.zeros(1)))
     return np.random.default_rng(1).gamma(2 * shape, 50)
 
 

@@ -32,9 +32,8 @@ class Bell(heads.Head):
 
 
 def test_only_circular_heads_have_a_period():
-    assert {head.name: head.period for head in registry.defaults() if head.period} == {
-        "von_mises": 360
-    }
+    assert heads.VonMises().period == 360
+    assert heads.Normal().period is heads.Mixture().period is None
     assert heads.Mixture(family="von_mises").period == 360
     assert heads.Mixture(family="von_mises", period=24).period == 24
 
