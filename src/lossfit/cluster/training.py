@@ -164,7 +164,7 @@ class _Engine:
 
             def error(offset: np.ndarray) -> tuple[float, float]:
                 sums = crew.all(member.errors, finished.head, finished.predictor, offset)
-                weight, total, squares = sum(sums)
+                weight, total, squares = np.sum(sums, axis=0)
                 return total / weight, squares / weight**2
 
             return finished._replace(error=error)

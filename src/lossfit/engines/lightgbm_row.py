@@ -43,4 +43,4 @@ class RowScorer:
         _safe_call(
             _LIB.LGBM_BoosterPredictForMatSingleRowFast(self.handle, values, self.length, scores)
         )
-        return np.frombuffer(scores)
+        return np.frombuffer(memoryview(scores))
