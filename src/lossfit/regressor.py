@@ -189,6 +189,8 @@ class Regressor(RegressorMixin, BaseEstimator):
     def _sources(self, given: dict[str, Any], labelled: bool) -> dict[str, Any]:
         if not hasattr(self, "model_"):  # the full check takes as long as predicting a row
             check_is_fitted(self)
+        if not (given or self.context_columns_):
+            return {}
         if EXPOSURE in given and EXPOSURE not in self.context_columns_:
             raise ValueError("The model was fitted with no exposure, so it cannot take one.")
         for name in given:

@@ -140,9 +140,9 @@ class Features:
         return dict(zip((column.name for column in self.columns), table.names, strict=True))
 
 
+@np.errstate(over="ignore")  # infinity is harmless: trees only compare
 def _as_float32(matrix: np.ndarray) -> np.ndarray:
-    with np.errstate(over="ignore"):  # infinity is harmless: trees only compare
-        return matrix.astype(np.float32, copy=False)
+    return matrix.astype(np.float32, copy=False)
 
 
 def _number_columns(names: list[str], sample: np.ndarray) -> tuple[Column, ...]:

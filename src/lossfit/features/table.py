@@ -20,7 +20,7 @@ class Table:
     def __init__(self, X: Any) -> None:
         frame = None if type(X) is np.ndarray else _as_frame(X)
         self.named = frame is not None
-        self._data: Any = frame if self.named else _as_matrix(X)
+        self._data: Any = _as_matrix(X) if frame is None else frame
         self.rows, self.width = self._data.shape
         self.matrix = self._data if not self.named and self._data.dtype.kind in "biuf" else None
         if not 0 < self.width <= MAX_COLUMNS:
