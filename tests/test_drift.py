@@ -78,6 +78,14 @@ def test_angles_and_categories_are_checked_too():
         assert found == [False, True]
 
 
+def test_a_watch_time_model_finds_its_lengths():
+    rng = np.random.default_rng(0)
+    X = pl.DataFrame({"length": rng.uniform(10, 120, 3000)})
+    watched = np.minimum(rng.lognormal(3, 1, 3000), X["length"].to_numpy())
+    model = Regressor(heads.WatchTime(duration="length")).fit(X[:2000], watched[:2000])
+    assert [model.drift(X[2000:], k * watched[2000:]).refit_due for k in (1, 0.5)] == [False, True]
+
+
 def test_what_cannot_be_judged_is_refused(model):
     X, y = customers(100, np.random.default_rng(0))
     with pytest.raises(ValueError, match="30 labels or more; got 5"):

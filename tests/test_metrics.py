@@ -1,14 +1,15 @@
 """Metrics against brute force, SciPy and scikit-learn."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from scipy import stats
+from sklearn import metrics as theirs
 from sklearn.linear_model import Ridge
-from sklearn.metrics import cohen_kappa_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -114,12 +115,31 @@ def test_grouped_xauc_averages_the_groups_that_have_a_score(container):
     assert metrics.xauc(y, prediction, groups=np.arange(len(y))) == 0.5
 
 
+@pytest.mark.parametrize("power", [-1, 0, 1, 1.5, 2, 3])
+def test_deviance_matches_scikit_learns(power):
+    y, prediction, weight = sample()
+    y = y + (power >= 2) - (power <= 0)
+    expected = theirs.mean_tweedie_deviance(y, prediction, sample_weight=weight, power=power)
+    assert metrics.tweedie_deviance(y, prediction, weight, power) == pytest.approx(expected)
+
+
+def test_errors_match_scikit_learns():
+    y, prediction, weight = sample()
+    for ours, oracle in [
+        (metrics.mae, theirs.mean_absolute_error),
+        (metrics.rmse, theirs.root_mean_squared_error),
+        (partial(metrics.pinball, levels=0.8), partial(theirs.mean_pinball_loss, alpha=0.8)),
+    ]:
+        expected = oracle(y, prediction, sample_weight=weight)
+        assert ours(y, prediction, sample_weight=weight) == pytest.approx(expected)
+
+
 def test_spearman_and_kappa_match_the_libraries():
     y, prediction, weight = sample()
     assert metrics.spearman(y, prediction) == pytest.approx(stats.spearmanr(y, prediction)[0])
     stars = np.where(y == 2, 1, np.minimum(y, 4))  # nobody gives a 2
     rated = np.minimum(np.floor(prediction + 0.5), 4)
-    kappa = cohen_kappa_score(
+    kappa = theirs.cohen_kappa_score(
         stars, rated, labels=range(5), weights="quadratic", sample_weight=weight
     )
     assert metrics.weighted_kappa(stars, prediction, weight) == pytest.approx(kappa)

@@ -3,10 +3,14 @@
 import math
 
 import numpy as np
+import polars as pl
 import pytest
+import sklearn
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import Pipeline
 
+from lossfit import Regressor, metrics
 from lossfit import distributions as d
-from lossfit import metrics
 
 ROWS = 20_000
 
@@ -111,3 +115,46 @@ def test_knowing_the_exposure_earns_no_gini_on_rates():
     rates = metrics.rates(claims, 3.3 * years, years)
     assert metrics.normalized_gini(*rates) == pytest.approx(0, abs=1e-9)
     assert metrics.total_ratio(*rates) == pytest.approx(metrics.total_ratio(claims, 3.3 * years))
+
+
+@pytest.fixture(scope="module")
+def policies():
+    draw = rng()
+    x, years, cap = draw.normal(size=400), draw.uniform(0.1, 2, 400), draw.integers(2, 9, 400)
+    claims = draw.poisson(2 * years * np.exp(x / 2))
+    return pl.DataFrame({"x": x, "years": years, "open": claims >= cap}), np.minimum(claims, cap)
+
+
+def poisson():
+    return Regressor("poisson", engine_params={"num_iterations": 3}, n_jobs=1)
+
+
+def test_a_scorer_reads_the_columns_that_the_model_remembers(policies):
+    X, labels = policies
+    model = poisson().fit(X, labels, censored="open", exposure="years")
+    dist, (y, weight, horizon) = model.predict_distribution(X), metrics.capped(labels, X["open"])
+    for name, expected in {
+        "crps": -metrics.crps(y, dist, weight, horizon=horizon),
+        "rmse": -metrics.rmse(y, metrics.capped_mean(dist, horizon), weight),
+        "normalized_gini": metrics.normalized_gini(
+            *metrics.rates(y, dist.mean(), X["years"], weight)
+        ),
+    }.items():
+        pipeline = Pipeline([("nothing", "passthrough"), ("model", model)])
+        assert metrics.scorer(name)(pipeline, X, labels) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("entry", "column"), [("censored", "open"), ("exposure", "years")])
+def test_arrays_must_be_routed_to_a_scorer(policies, entry, column):
+    (table, y), scorer = policies, metrics.scorer("spearman")
+    X, given = table.select("x"), {entry: table[column].to_numpy()}
+    with pytest.raises(ValueError, match=f"fitted with {entry}, so the scorer needs it too"):
+        scorer(poisson().fit(X, y, **given), X, y)
+    by_name = cross_val_score(
+        poisson(), table.select("x", column), y, scoring=scorer, cv=2, params={entry: column}
+    )
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = poisson().set_fit_request(**{entry: True})
+        scorer.set_score_request(**{entry: True})
+        routed = cross_val_score(model, X, y, scoring=scorer, cv=2, params=given)
+    assert routed == pytest.approx(by_name)

@@ -13,11 +13,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from lossfit.distributions import Distribution, Mixture
+from lossfit.distributions import Mixture
 from lossfit.heads import Head
 from lossfit.heads.base import require_range
 from lossfit.heads.binned import BinnedHead
 from lossfit.heads.rows import Observed
+from lossfit.metrics.probabilistic import cdf_step, share_under
 from lossfit.model import Baseline
 
 FORECAST_LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
@@ -117,17 +118,19 @@ def _measures(forecast: Forecast, observed: Observed) -> Iterator[_Measure]:
     parts = list(map(observed.distribution, forecast.heads, forecast.raws))
     blend = Mixture(parts, forecast.shares) if parts[1:] else parts[0]
     observed = observed.completed(blend)
+    step = cdf_step(observed.y, blend)
     if first.period is None and first.order is None:
         yield _mean(observed, blend.mean())
         if (chance := blend.prob_zero()).any():
             rarer = min(chance.mean(), 1 - chance.mean())
             yield _Measure("zeros", 1.0 * (observed.y == 0), chance, min(0.03, rarer / 5))
-            yield from _beyond_zero(blend, observed.y, chance)
-    yield from _levels("their forecast's", blend, observed.y, FORECAST_LEVELS, 0.06)
+            yield from _beyond_zero(np.mean(step, axis=0), observed.y, chance)
+    yield from _levels("their forecast's", step, FORECAST_LEVELS, 0.06)
     if head := next((head for head in forecast.heads if isinstance(head, BinnedHead)), None):
         head = head if head.shared is None else head.with_shared(0 * head.shared)
-        as_fitted = observed.distribution(head, np.zeros((len(observed.y), head.n_outputs)))
-        yield from _levels("the buckets'", as_fitted, observed.y, BUCKET_LEVELS, 0.2)
+        rows = len(observed.y) if head.own(observed.context) else 1  # or else all are alike
+        as_fitted = observed.distribution(head, np.zeros((rows, head.n_outputs)))
+        yield from _levels("the buckets'", cdf_step(observed.y, as_fitted), BUCKET_LEVELS, 0.2)
 
 
 def _mean(observed: Observed, predicted: np.ndarray) -> _Measure:
@@ -136,23 +139,19 @@ def _mean(observed: Observed, predicted: np.ndarray) -> _Measure:
     return _Measure(MEAN, observed.y, predicted, matters + rounding)
 
 
-def _beyond_zero(blend: Distribution, y: np.ndarray, zero: np.ndarray) -> Iterator[_Measure]:
+def _beyond_zero(percentile: np.ndarray, y: np.ndarray, zero: np.ndarray) -> Iterator[_Measure]:
     """Where most labels are zero, the other checks hardly see the size of the rest."""
     rows = np.flatnonzero(y)
     if len(rows) >= FEWEST_ROWS:
-        some, y, zero = blend[rows], y[rows], zero[rows]
-        level = (some.cdf(np.nextafter(y, -np.inf)) + some.cdf(y)) / 2 - zero * (y > 0)
-        level = np.clip(level / np.maximum(1 - zero, 1e-12), 0, 1)
+        level = np.clip((percentile - zero * (y > 0)) / np.maximum(1 - zero, 1e-12), 0, 1)[rows]
         yield _Measure("mean percentile of non-zero labels", level, 0.5, 0.02, rows)
 
 
 def _levels(
-    whose: str, distribution: Distribution, y: np.ndarray, levels: Sequence[float], size: float
+    whose: str, step: tuple[np.ndarray, np.ndarray], levels: Sequence[float], size: float
 ) -> Iterator[_Measure]:
-    """A label at an atom is shared among the levels that the atom spans."""
-    before, upto = distribution.cdf(np.nextafter(y, -np.inf)), distribution.cdf(y)
     for level in levels:
-        below = np.clip((level - before) / np.maximum(upto - before, 1e-12), 0, 1)
+        below = share_under(level, *step)
         side, share = ("below", below) if level <= 0.5 else ("above", 1 - below)
         name, chance = f"labels {side} {whose} {level:.0%} point", min(level, 1 - level)
         yield _Measure(name, share, chance, size * math.sqrt(level * (1 - level)))

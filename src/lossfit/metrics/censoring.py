@@ -55,7 +55,10 @@ def capped(
     given, used = columns.weights(sample_weight, len(y))
     labels = columns.finite("y", y, used)
     mass = np.ones(len(labels)) if given is None else given
-    cut = np.zeros(len(labels), bool) if censored is None else flags(censored, len(y), used)
+    marks = np.zeros(len(y)) if censored is None else columns.column("censored", censored, len(y))
+    marks = marks[used]
+    columns.refuse((marks != 0) & (marks != 1), marks, "censored must be true or false, 1 or 0")
+    cut = marks == 1
     values, place, past = weighted.uncut(labels, mass, cut)
     reaching = np.append(1.0, past)
     if horizon is None:
@@ -74,12 +77,6 @@ def capped(
     return Capped(np.minimum(y, horizon), weight, float(horizon))
 
 
-def flags(censored: Any, rows: int, used: np.ndarray | slice = slice(None)) -> np.ndarray:
-    marks = columns.column("censored", censored, rows)[used]
-    columns.refuse((marks != 0) & (marks != 1), marks, "censored must be true or false, 1 or 0")
-    return marks == 1
-
-
 def capped_mean(distribution: "Distribution", horizon: float) -> np.ndarray:
     """Each row's E[min(outcome, horizon)]: the prediction to set beside capped labels."""
     if horizon == math.inf:
@@ -95,14 +92,16 @@ def capped_mean_and_crps(
     # Between a row's own quantiles its cdf is nearly straight, and large atoms lie on the knots.
     quantiles = np.minimum(backend.to_numpy(distribution.quantile(_LEVELS)), horizon)
     knots = np.sort(np.broadcast_arrays(*quantiles.T, y, horizon), axis=0)
-    mean, crps = knots[0].copy(), np.zeros(y.shape)
+    mean, crps = np.array(knots[0]), np.zeros(y.shape)
     nodes, shares = np.polynomial.legendre.leggauss(_NODES)
     for low, high in pairwise(knots):
-        if (low == high).all():
+        if not (is_wide := high > low).any():
             continue
-        half = (high - low) / 2
-        for node, share in zip(nodes, shares, strict=True):
-            below = backend.to_numpy(distribution.cdf(low + half * (1 + node)))
-            mean += share * half * (1 - below)
-            crps += share * half * (below - (low >= y)) ** 2
+        # Atoms and the horizon leave most rows nothing between two knots.
+        rows: Any = is_wide if distribution.shape and is_wide.mean() < 0.7 else ...
+        some = distribution if rows is ... else distribution[rows]
+        start, half, is_past = low[rows], (high - low)[rows] / 2, (low >= y)[rows]
+        below = np.array([backend.to_numpy(some.cdf(start + half * (1 + x))) for x in nodes])
+        mean[rows] += half * (shares @ (1 - below))
+        crps[rows] += half * (shares @ (below - is_past) ** 2)
     return mean, crps

@@ -10,18 +10,14 @@ from lossfit.metrics import columns
 
 def mae(y: ArrayLike, prediction: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
     """The mean absolute error, which is lowest for the median."""
-    from sklearn.metrics import mean_absolute_error
-
     y, prediction, weight = columns.checked(y, prediction, sample_weight)
-    return float(mean_absolute_error(y, prediction, sample_weight=weight))
+    return float(np.average(np.abs(y - prediction), weights=weight))
 
 
 def rmse(y: ArrayLike, prediction: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
     """The root of the mean squared error, which is lowest for the mean."""
-    from sklearn.metrics import root_mean_squared_error
-
     y, prediction, weight = columns.checked(y, prediction, sample_weight)
-    return float(root_mean_squared_error(y, prediction, sample_weight=weight))
+    return math.sqrt(np.average((y - prediction) ** 2, weights=weight))
 
 
 def total_ratio(
@@ -37,8 +33,6 @@ def tweedie_deviance(
     y: ArrayLike, prediction: ArrayLike, sample_weight: ArrayLike | None = None, power: float = 1.5
 ) -> float:
     """The mean Tweedie deviance: Poisson's at `power` 1, the gamma's at 2."""
-    from sklearn.metrics import mean_tweedie_deviance
-
     y, prediction, weight = columns.checked(y, prediction, sample_weight)
     if not math.isfinite(power) or 0 < power < 1:
         raise ValueError(f"power must be at most 0 or at least 1, as in 1.5; got {power}.")
@@ -46,12 +40,23 @@ def tweedie_deviance(
         columns.refuse(y <= 0, y, f"Tweedie deviance of power {power:g} needs y above 0")
     elif power >= 1:
         columns.refuse(y < 0, y, "Tweedie deviance needs y of 0 or more")
-        # Predicting 0 for 0 is exactly right, but scikit-learn refuses it. So is 1 for 1.
+        # Predicting 0 for 0 is exactly right, as is 1 for 1, which the formula can take.
         exact = (y == 0) & (prediction == 0)
         y, prediction = y + exact, prediction + exact
     if power:
         columns.refuse(prediction <= 0, prediction, "Tweedie deviance needs predictions above 0")
-    return float(mean_tweedie_deviance(y, prediction, sample_weight=weight, power=power))
+    return float(np.average(_deviances(y, prediction, power), weights=weight))
+
+
+def _deviances(y: np.ndarray, mean: np.ndarray, power: float) -> np.ndarray:
+    if power == 0:
+        return (y - mean) ** 2
+    if power == 1:
+        return 2 * (y * np.log(np.where(y > 0, y / mean, 1)) - y + mean)
+    if power == 2:
+        return 2 * (np.log(mean / y) + y / mean - 1)
+    a, b = 1 - power, 2 - power
+    return 2 * (np.maximum(y, 0) ** b / (a * b) + mean**b * (1 / b - y / mean / a))
 
 
 def angular_error(
@@ -61,8 +66,13 @@ def angular_error(
     if not 0 < period < math.inf:
         raise ValueError(f"period must be positive, such as 360 for degrees; got {period}.")
     y, prediction, weight = columns.checked(y, prediction, sample_weight)
-    apart = np.abs(prediction - y) % period
-    return float(np.average(np.minimum(apart, period - apart), weights=weight))
+    return float(np.average(distance(y, prediction, period), weights=weight))
+
+
+def distance(y: np.ndarray, prediction: np.ndarray, period: float | None) -> np.ndarray:
+    """Each row's absolute error, the short way round if there is a period."""
+    apart = np.abs(y - prediction)
+    return apart if period is None else np.minimum(apart := apart % period, period - apart)
 
 
 def weighted_kappa(
@@ -91,8 +101,6 @@ def pinball(
     y: ArrayLike, quantiles: ArrayLike, levels: ArrayLike, sample_weight: ArrayLike | None = None
 ) -> float:
     """The pinball loss, averaged over rows and levels. `quantiles` has a column for each level."""
-    from sklearn.metrics import mean_pinball_loss
-
     y, levels = columns.column("y", y), columns.numbers("levels", levels).ravel()
     columns.refuse(~((levels >= 0) & (levels <= 1)), levels, "levels must lie between 0 and 1")
     table = columns.numbers("quantiles", quantiles)
@@ -104,8 +112,5 @@ def pinball(
         )
     weight, used = columns.weights(sample_weight, len(y))
     y, table = columns.finite("y", y, used), columns.finite("quantiles", table, used)
-    losses = [
-        mean_pinball_loss(y, quantile, sample_weight=weight, alpha=level)
-        for quantile, level in zip(table.T, levels, strict=True)
-    ]
-    return float(np.mean(losses))
+    miss = y[:, None] - table
+    return float(np.average(miss * (levels - (miss < 0)), axis=0, weights=weight).mean())

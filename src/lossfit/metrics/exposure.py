@@ -1,6 +1,6 @@
 """Scoring the order of rows that were observed for different lengths of time."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,14 +31,9 @@ def rates(
     prediction = columns.column("prediction", prediction, len(y))
     given, used = columns.weights(sample_weight, len(y))
     size, weight = np.ones(len(y)), np.zeros(len(y))
-    size[used] = amounts(exposure, len(y), used)
+    size[used] = columns.finite("exposure", columns.column("exposure", exposure, len(y)), used)
+    columns.refuse(size <= 0, size, "exposure must be positive")
     weight[used] = size[used] if given is None else size[used] * given
     # Dividing a rate's product by the exposure leaves rounding errors, which would break its ties.
     fraction, power = np.frexp(prediction / size)
     return Rates(y / size, np.ldexp(fraction.astype(np.float32).astype(float), power), weight)
-
-
-def amounts(exposure: Any, rows: int, used: np.ndarray | slice = slice(None)) -> np.ndarray:
-    size = columns.finite("exposure", columns.column("exposure", exposure, rows), used)
-    columns.refuse(size <= 0, size, "exposure must be positive")
-    return size

@@ -56,15 +56,11 @@ def coverage(
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, as in 0.9; got {level}.")
     y, distribution, weight = _checked(y, distribution, sample_weight)
-    before, through = _cdf_step(y, distribution, horizon)
-
-    def share_under(chance: float) -> float:
-        under = (through <= chance).astype(float)
-        split = (before < chance) & (chance < through)
-        under[split] = (chance - before[split]) / (through - before)[split]
-        return float(np.average(under, weights=weight))
-
-    below, not_above = share_under((1 - level) / 2), share_under((1 + level) / 2)
+    step = cdf_step(y, distribution, horizon)
+    below, not_above = (
+        float(np.average(share_under(chance, *step), weights=weight))
+        for chance in ((1 - level) / 2, (1 + level) / 2)
+    )
     return Coverage(not_above - below, below, 1 - not_above)
 
 
@@ -76,12 +72,17 @@ def pit(
     A label on an atom gets a random place within the atom's mass.
     """
     y, distribution, _ = _checked(y, distribution, None)
-    before, through = _cdf_step(y, distribution, horizon)
+    before, through = cdf_step(y, distribution, horizon)
     return before + np.random.default_rng(random_state).random(len(y)) * (through - before)
 
 
-def _cdf_step(
-    y: np.ndarray, distribution: "Distribution", horizon: float
+def share_under(chance: float, before: np.ndarray, through: np.ndarray) -> np.ndarray:
+    """How much of each `cdf_step` lies under `chance`: an atom across it is shared out."""
+    return np.clip((chance - before) / np.maximum(through - before, 1e-300), 0, 1)
+
+
+def cdf_step(
+    y: np.ndarray, distribution: "Distribution", horizon: float = math.inf
 ) -> tuple[np.ndarray, np.ndarray]:
     """The chances of less than `y`, and of `y` or less. All beyond the horizon is an atom on it."""
     y = np.minimum(y, horizon)

@@ -55,12 +55,10 @@ def nonzero_auc(
     y: ArrayLike, prediction: ArrayLike, sample_weight: ArrayLike | None = None
 ) -> float:
     """The ROC AUC for telling rows with y > 0 from the others; NaN unless there are both."""
-    from sklearn.metrics import roc_auc_score
-
     y, prediction, weight = _checked(y, prediction, sample_weight)
     if y.min() > 0 or y.max() <= 0:
         return math.nan
-    return float(roc_auc_score(y > 0, prediction, sample_weight=weight))
+    return xauc(y > 0, prediction, sample_weight=weight)
 
 
 def xauc(
@@ -150,8 +148,9 @@ def _group_codes(groups: Any, rows: int, used: np.ndarray | slice) -> np.ndarray
 
 def _checked(y: Any, prediction: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray, Weight]:
     y, prediction, weight = columns.checked(y, prediction, sample_weight)
-    # Products of very large or very small weights would overflow.
-    return y, prediction, None if weight is None else weight / weight.max()
+    if weight is None or weight.min() == weight.max():
+        return y, prediction, None
+    return y, prediction, weight / weight.max()  # or else their products could overflow
 
 
 def _midranks(mass: np.ndarray) -> np.ndarray:
