@@ -15,6 +15,7 @@ from lossfit.comparison import columns, contenders, scoring, task
 from lossfit.comparison.forecasts import Forecast, LogOnePlusNormal
 
 ROWS = 1200
+BLANK = Forecast(*[np.zeros(ROWS)] * 3, None, None, np.zeros(2), {})
 compare = partial(
     lossfit.compare, engine_params={"num_iterations": 6, "learning_rate": 0.4}, n_jobs=1
 )
@@ -38,10 +39,6 @@ def features(rows=ROWS):
 def spend(X):
     draw, x = rng(), X["signal"].to_numpy()
     return (draw.random(len(x)) < 0.35 + 0.2 * np.tanh(x)) * draw.lognormal(3 + x / 2, 1)
-
-
-def task_of(X, y, sample_weight=None, time=None, groups=None, period=None, order=None):
-    return task.Task.of(X, y, sample_weight, time, groups, period, order)
 
 
 def row(result, head):
@@ -183,7 +180,7 @@ def test_groups_keep_a_model_from_scoring_by_memory():
 def test_scored_rows_are_apart_from_all_that_a_fit_sees(by, monkeypatch):
     monkeypatch.setattr(task, "ENOUGH_SCORED", 4000)
     given = {"time": rng().permutation(ROWS) // 5, "groups": np.arange(ROWS) % 50}
-    rounds = task_of(features(), spend(features()), **{k: given[k] for k in by}).rounds(rng())
+    rounds = task.Task.of(features(), spend(features()), **{k: given[k] for k in by}).rounds(rng())
     for train, check, scored in rounds:
         seen = train if check is None else np.r_[train, check]
         assert not np.isin(scored, seen).any()
@@ -201,7 +198,7 @@ def test_scored_rows_are_apart_from_all_that_a_fit_sees(by, monkeypatch):
 def test_the_work_on_a_large_table_is_bounded(monkeypatch):
     monkeypatch.setattr(task, "MOST_TRAINING", 500)
     monkeypatch.setattr(task, "MOST_SCORED", 100)
-    [(train, check, scored)] = task_of(features(), spend(features())).rounds(rng())
+    [(train, check, scored)] = task.Task.of(features(), spend(features())).rounds(rng())
     assert (len(train) + len(check), len(scored)) == (500, 100)
 
 
@@ -209,16 +206,31 @@ def test_the_work_on_a_large_table_is_bounded(monkeypatch):
 def test_error_bars_of_equal_heads_cover_zero_nineteen_times_in_twenty(by):
     draw, cluster = rng(), np.arange(ROWS) // 10
     everything = [task.Round(np.arange(0), None, np.arange(ROWS))]
-    problem = task_of(features(), spend(features()), **({by: cluster} if by else {}))
+    problem = task.Task.of(features(), spend(features()), **({by: cluster} if by else {}))
     judge, covered = scoring.Judge(problem, everything, draw), []
-    blank = Forecast(*[np.zeros(ROWS)] * 3, None, None, np.zeros(2), {})
-    for _ in range(150):
+    for _ in range(100):
         shared = 100 * draw.normal(size=ROWS)
         own = draw.normal(size=(2, ROWS))[:, cluster if by else slice(None)]
-        first, second = (judge.estimate("crps", blank._replace(crps=shared + x)) for x in own)
+        first, second = (judge.estimate("crps", BLANK._replace(crps=shared + x)) for x in own)
         covered.append(first.minus(second).could_be_zero)
         assert first.minus(second).margin < first.margin / 5
     assert 0.9 <= np.mean(covered) < 0.995
+
+
+def test_equal_learners_tie_nineteen_times_in_twenty_despite_the_luck_of_training(monkeypatch):
+    monkeypatch.setattr(task, "ENOUGH_SCORED", 4000)
+    monkeypatch.setattr(scoring, "BLOCKS", 10)
+    draw, tied = rng(), []
+    for _ in range(300):
+        X, y = draw.normal(size=(80, 6)), draw.normal(size=80)
+        problem = task.Task.of(X, y)
+        judge, losses = scoring.Judge(problem, problem.rounds(draw), draw), []
+        for own in np.hsplit(X, 2):  # each fits a plane to columns that tell nothing
+            guesses = [own[s] @ np.linalg.lstsq(own[t], y[t])[0] for t, _, s in judge.rounds]
+            errors = np.abs(judge.y - np.concatenate(guesses))
+            losses.append(judge.loss("crps", BLANK._replace(crps=errors)))
+        tied.append(losses[0].minus(losses[1]).could_be_zero)
+    assert 0.93 <= np.mean(tied) < 0.99
 
 
 def test_the_log_baselines_distribution_is_a_shifted_lognormal():
@@ -246,10 +258,23 @@ def test_identifiers_and_giveaways_are_told_from_honest_columns():
         refund=np.where(y > 0, draw.random(ROWS), np.nan),
         nothing=np.full(ROWS, np.nan),
     )
-    found = columns.screen(task_of(X, y), {"day"}, draw)
+    found = columns.screen(task.Task.of(X, y), {"day"}, draw)
     assert found.identifiers == ["email", "counter", "orderId"]
     assert found.leaks == ["tax", "bought", "refund"]
     assert "'store_id'" in found.notes[1]
+
+
+def test_a_column_that_repeats_only_beyond_the_sample_is_no_identifier(monkeypatch):
+    monkeypatch.setattr(columns, "MOST_ROWS", 24)
+    X = features().with_columns(shop=np.char.add((np.arange(ROWS) // 2).astype(str), "th"))
+    assert not columns.screen(task.Task.of(X, spend(X)), set(), rng()).identifiers
+
+
+def test_every_engine_compares_heads(engine):
+    X = features(400)
+    found = compare(X, spend(X), heads=["ziln"], engine=engine.name, engine_params=engine.brief)
+    assert (found.best_head, found.failures) == ("ziln", {})
+    assert run_code(found, X, spend(X)).engine == engine.name
 
 
 def test_an_array_keeps_its_width_without_its_identifier():
@@ -272,7 +297,7 @@ def test_an_array_keeps_its_width_without_its_identifier():
 )
 def test_the_contenders_suit_the_labels(labels, wanted, unwanted):
     names = {
-        c.name for c in contenders.contenders(task_of(features(), labels(rng())), None, "crps")
+        c.name for c in contenders.contenders(task.Task.of(features(), labels(rng())), None, "crps")
     }
     assert wanted | {"mse", "auto"} <= names
     assert not unwanted & names

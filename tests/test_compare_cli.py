@@ -13,6 +13,7 @@ from lossfit.cli.customers import customers
 from lossfit.comparison import run as running
 from lossfit.comparison import task
 from lossfit.report import comparison
+from lossfit.report.figures import Picture
 
 ROWS = 400
 SPEND = "shop.csv --target spend --heads ziln"
@@ -35,6 +36,11 @@ def run(tmp_path, shop, monkeypatch, capsys):
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(task, "ENOUGH_SCORED", 1)
+    # Drawing is slow, and the report has tests of its own.
+    pictures = dict.fromkeys(["assumptions", "ranking", "examples", "importance"], ())
+    monkeypatch.setattr(
+        comparison, "_pictures", lambda _: {"target": Picture("", "", ""), **pictures}
+    )
     shop.write_csv("shop.csv")
     return run
 
@@ -100,8 +106,6 @@ def test_ctrl_c_leaves_the_old_report_whole(run, tmp_path, monkeypatch, module, 
 
     (tmp_path / "out.html").write_text("old")
     monkeypatch.setattr(module, name, interrupt)
-    monkeypatch.setattr(comparison, "_pictures", lambda _: {})
-    monkeypatch.setattr("lossfit.report.html.render", lambda *_, **__: "new")
     status, _, _ = run(f"{SPEND} --report out.html --save best.lossfit")
     assert status == 130
     assert sorted(os.listdir()) == ["out.html", "shop.csv"]

@@ -15,7 +15,7 @@ from scipy import stats
 import lossfit
 from lossfit import metrics
 from lossfit.distributions import Hurdle, LogNormal, Normal, Poisson, VonMises
-from lossfit.report import html, plots
+from lossfit.report import evaluation, plots
 
 ROWS = 600
 SCRIPT = "<script>alert(1)</script>"
@@ -49,7 +49,7 @@ def pages(result, table, tmp_path_factory):
     result.to_html(folder / "compare.html")
     predictions = {AWKWARD[2]: np.sqrt(y.to_numpy()), SCRIPT: np.ones(ROWS), AWKWARD[4]: y}
     scores = {name: {"rmse": metrics.rmse(y, p), "xauc": np.nan} for name, p in predictions.items()}
-    html.write_evaluation(folder / "evaluate.html", y, predictions, scores, target=y.name)
+    evaluation.write(folder / "evaluate.html", y, predictions, scores, target=y.name)
     return folder
 
 
@@ -100,8 +100,8 @@ def test_users_text_stays_text(pages, result):
         assert "&lt;b&gt;id&lt;/b&gt;" in markup
         assert "gamma failed" in markup
     assert {*AWKWARD[:3], "価格 "} <= texts_in_pictures(page)
-    evaluation = (pages / "evaluate.html").read_text(encoding="utf-8")
-    assert {AWKWARD[2], SCRIPT} <= texts_in_pictures(evaluation)
+    scores = (pages / "evaluate.html").read_text(encoding="utf-8")
+    assert {AWKWARD[2], SCRIPT} <= texts_in_pictures(scores)
 
 
 def test_a_page_names_ordered_categories(table):

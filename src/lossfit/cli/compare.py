@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -71,8 +70,8 @@ def compare(
         print(json.dumps(result.to_dict(), indent=2, allow_nan=False), flush=True)
     else:
         text = terminal.plain(to_text(result, min(shutil.get_terminal_size().columns, TEXT_WIDTH)))
-        encoding = sys.stdout.encoding or "utf-8"
-        print(text.encode(encoding, "replace").decode(encoding), end="\n\n", flush=True)
+        terminal.allow_any_letter()
+        print(text, end="\n\n", flush=True)
     if report is not None:
         with terminal.progress_bar() as show:
             show("Drawing the report", 0, None, "of 1 file")

@@ -1,11 +1,10 @@
 """`lossfit evaluate`."""
 
-import io
 import json
 import math
-import sys
 import textwrap
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -29,17 +28,11 @@ def evaluate(
     file: Annotated[
         Path, Argument(help="A table of labels and predictions; - for standard input.")
     ],
-    target: Annotated[str, Option(metavar="COL", help="The column of actual values.")],
-    prediction: Annotated[
-        list[str], Option(metavar="COL", help="A model's predictions. Repeatable.")
-    ],
-    weight: Annotated[str | None, Option(metavar="COL", help="Row weights.")] = None,
-    group: Annotated[
-        str | None, Option(metavar="COL", help="Also score the order within each group.")
-    ] = None,
-    angle_period: Annotated[
-        float | None, Option(metavar="N", help="The target is an angle: 360 for degrees.")
-    ] = None,
+    target: Annotated[str, options.column("The column of actual values.")],
+    prediction: Annotated[list[str], options.column("A model's predictions. Repeatable.")],
+    weight: Annotated[str | None, options.column("Row weights.")] = None,
+    group: Annotated[str | None, options.column("Also score the order within each group.")] = None,
+    angle_period: options.AnglePeriod = None,
     report: Annotated[
         Path | None, Option(metavar="FILE", help="Also write an HTML page with charts.")
     ] = None,
@@ -52,6 +45,8 @@ def evaluate(
     ] = None,
 ) -> None:
     """Score the predictions of any models, side by side."""
+    import polars as pl
+
     from lossfit.cli import inputs
 
     inputs.refuse_overwriting(report, file)
@@ -60,12 +55,15 @@ def evaluate(
     if angle_period is not None and (censored is not None or exposure is not None):
         raise ValueError("Angles can take neither --censored nor --exposure.")
     data = inputs.read_predictions(file, target, prediction, weight, group, censored, exposure)
+    if data.groups is not None:  # numbered once for all models, and far faster than by NumPy
+        groups = pl.Series(data.groups).cast(pl.String).cast(pl.Categorical).to_physical()
+        data = replace(data, groups=groups.to_numpy())
     notes = _notes(data)
     scores = {name: _scores(data, name, angle_period) for name in data.columns}
     if report is not None:
-        from lossfit.report.html import write_evaluation
+        from lossfit.report import evaluation
 
-        write_evaluation(
+        evaluation.write(
             report,
             data.y,
             data.columns,
@@ -161,8 +159,7 @@ def _print_table(data: "Predictions", scores: dict[str, dict[str, float]]) -> No
         values = [row[name] for row in scores.values()]
         form = cells.column_format(name, values)
         table.add_row(cells.title(name), *(cells.cell(value, form) for value in values))
-    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a column's letters
-        sys.stdout.reconfigure(errors="replace")
+    terminal.allow_any_letter()
     console = Console(highlight=False)
     console.print(Text(f"Scores for {data.target!r} on {len(data.y):,} rows."))
     console.print(table)

@@ -1,5 +1,6 @@
-"""Notes and progress bars, on standard error."""
+"""Text that a terminal can show, and notes and progress bars on standard error."""
 
+import io
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -13,6 +14,12 @@ def plain(text: str) -> str:
 
 def note(text: str) -> None:
     print(plain(text), file=sys.stderr)
+
+
+def allow_any_letter() -> None:
+    """Standard output's encoding may lack the letters of a column's name."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
 
 
 @contextmanager

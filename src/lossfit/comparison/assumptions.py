@@ -6,11 +6,12 @@ import numpy as np
 
 from lossfit.backend import weighted
 from lossfit.comparison.contenders import ASSUMPTIONS
-from lossfit.comparison.forecasts import distance
 from lossfit.comparison.scoring import Judge
 from lossfit.comparison.standings import Standing
 from lossfit.comparison.task import Task
 from lossfit.distributions import Distribution
+from lossfit.metrics.errors import distance
+from lossfit.metrics.probabilistic import cdf_step
 from lossfit.selection.diagnosis import FEW_LEVELS
 
 # The largest gap between a predicted and an actual percentile, beyond what chance explains.
@@ -119,8 +120,8 @@ def _spike_fault(dist: Distribution, judge: Judge) -> list[str]:
     values, shares, _ = weighted.tally(judge.y, judge.weight)
     shares[values == judge.horizon] = 0  # the cap made that spike
     value, actual, rows = values[shares.argmax()], shares.max(), _spread_out(len(dist), SHAPE_ROWS)
-    mass = dist[rows].cdf(value) - dist[rows].cdf(np.nextafter(value, -np.inf))
-    expected = weighted.mean(mass, judge.weight[rows])
+    before, through = cdf_step(value, dist[rows])
+    expected = weighted.mean(through - before, judge.weight[rows])
     if actual - expected <= max(0.05, 0.5 * actual, 2 / np.sqrt(len(judge.y))):
         return []
     shown = f"{value:g}" if judge.task.order is None else repr(judge.task.order[int(value)])

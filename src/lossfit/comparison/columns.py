@@ -43,7 +43,9 @@ def screen(task: Task, spared: Collection[str], rng: np.random.Generator) -> Scr
     for column, first in zip(features.columns, firsts, strict=True):
         name, values = column.name, matrix[:, first]
         bins = _bins(values, column.kind == "category")
-        if name not in spared and _is_identifier(name, column.kind, table, len(task.y)):
+        # The sample is a quick first test: in it, even a column that does repeat can seem not to.
+        tests = (_is_identifier(name, column.kind, t, len(task.y)) for t in (table, task.table))
+        if name not in spared and all(tests):
             identifiers.append(name)
         elif _explained(ranks, bins) > GIVES_AWAY:
             leaks[name] = "gives the target away: alone, it puts nearly every row in order"
@@ -84,13 +86,13 @@ def _is_identifier(name: str, kind: str, table: Table, all_rows: int) -> bool:
     if kind == "date":
         return False
     cells = column.tolist() if isinstance(column, np.ndarray) else column.to_list()
+    if kind == "number" and not all(isinstance(x, int | float) and x % 1 == 0 for x in cells):
+        return False
     distinct = set(cells)
     if len(distinct) < NEARLY_ALL * len(cells):
         return False
     if kind == "category":
         return sum(isinstance(cell, str) for cell in distinct) >= NEARLY_ALL * len(cells)
-    if not all(isinstance(cell, int | float) and cell % 1 == 0 for cell in distinct):
-        return False
     counts_rows = len(distinct) == len(cells) and max(distinct) - min(distinct) < 1.05 * all_rows
     return counts_rows or bool(_IDENTIFIER.search(name))
 
@@ -98,8 +100,9 @@ def _is_identifier(name: str, kind: str, table: Table, all_rows: int) -> bool:
 def _bins(values: np.ndarray, is_category: bool) -> np.ndarray:
     """Bins of about equal size. Gaps, and any value that fills a bin, get one of their own."""
     if not is_category:
-        edges = np.unique(np.sort(values)[:: max(len(values) // 100, 4)])
-        shared = edges[np.array([(values == edge).sum() > 3 for edge in edges], dtype=bool)]
+        ranked = np.sort(values)
+        edges = np.unique(ranked[:: max(len(values) // 100, 4)])
+        shared = edges[np.searchsorted(ranked, edges, "right") - np.searchsorted(ranked, edges) > 3]
         places = np.searchsorted(edges, values) + np.searchsorted(shared, values, "right")
         values = np.where(np.isnan(values), -1, places)
     return np.unique(values, return_inverse=True)[1]

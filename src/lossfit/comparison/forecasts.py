@@ -15,6 +15,7 @@ from lossfit.distributions import Distribution, LogNormal, Normal
 from lossfit.distributions.base import POSITIVE, REAL
 from lossfit.heads.context import Context, taken
 from lossfit.metrics.censoring import capped_mean_and_crps
+from lossfit.metrics.errors import distance
 from lossfit.regressor import Regressor
 
 if TYPE_CHECKING:
@@ -113,6 +114,7 @@ def _one_round(
     uncapped = None if horizon == math.inf else prediction
     prediction = np.minimum(prediction, horizon)
     if dist is None:
+        # The CRPS of a point is its distance from the label.
         median, crps, pit = prediction, distance(y, prediction, task.period), None
     else:
         median = np.minimum(dist.median(), horizon)
@@ -155,7 +157,7 @@ def _baseline(
     prediction = model.predict(task.features(rows.scored)) * size[rows.scored]
     if task.period is not None:
         return prediction, None
-    # The width is the best one for the scored rows, which can only flatter the baseline.
+    # The likeliest width for the scored rows. Errors on the training rows would be too small.
     errors = np.minimum(learned[rows.scored], cap) - np.minimum(prediction, cap)
     dist = family(prediction, np.sqrt(weighted.mean(errors**2, scored_weight)) or 1e-12)
     return dist.median(), dist
@@ -175,9 +177,3 @@ def _fit(
         keywords.pop("groups", None)
         keywords["eval_set"] = task.features(check), y[check], weight[check], taken(context, check)
     model.fit(task.features(train), y[train], **keywords)
-
-
-def distance(y: np.ndarray, prediction: np.ndarray, period: float | None) -> np.ndarray:
-    """The shorter way round for angles. It is also the CRPS of a point."""
-    gap = np.abs(y - prediction)
-    return gap if period is None else np.minimum(gap % period, -gap % period)

@@ -48,8 +48,18 @@ def compare(
     `Regressor.fit`. `duration` names the column of video lengths, and enters `watch_time`.
     """
     engines.get(engine)
-    context = {"censored": censored, "exposure": exposure}
-    task = Task.of(X, y, sample_weight, time, groups, period, order, context, duration)
+    task = Task.of(
+        X,
+        y,
+        sample_weight,
+        time,
+        groups,
+        period,
+        order,
+        duration,
+        censored=censored,
+        exposure=exposure,
+    )
     metric = scoring.ranking_metric(metric, task)
     entered, left_out = admitted(contenders(task, heads, metric), task)
     seed = int(check_random_state(random_state).randint(2**31 - 1))
@@ -65,14 +75,14 @@ def compare(
         random_state=random_state,
     )
     judge = scoring.Judge(task, rounds, rng)
-    fitted, failures, remarks = _fit_all(entered, judge, new_model, progress or _ignore)
+    fitted, failures, remarks = _fit_all(entered, judge, new_model, progress or (lambda *_: None))
 
     ranked = standings.standings(fitted, judge, metric)
     best = standings.recommended(ranked, metric)
     # A baseline's bell curve is no witness to the shape of the rows.
     witnesses = [s for s in ranked if not s.is_point and s.name not in BASELINES]
     witness = min(witnesses, key=lambda s: (s is not best, s.scores["crps"]), default=None)
-    notes = screening.notes + left_out
+    said_of_best = [remarks.pop(best.name)] if best.name in remarks else []
     return Comparison(
         metric=metric,
         standings=ranked,
@@ -83,18 +93,14 @@ def compare(
         screening=screening,
         method=wording.method(judge, rounds),
         failures=failures,
-        warnings=screening.warnings + [said for name, said in remarks.items() if name == best.name],
-        notes=notes + [said for name, said in remarks.items() if name != best.name],
+        warnings=screening.warnings + said_of_best,
+        notes=[*screening.notes, *left_out, *remarks.values()],
         new_model=new_model,
     )
 
 
 def _new_model(contender: Contender, **settings: Any) -> Regressor:
     return Regressor(contender.head, metric=contender.metric, **settings)
-
-
-def _ignore(*_: Any) -> None:
-    """The progress report when none is wanted."""
 
 
 def _fit_all(

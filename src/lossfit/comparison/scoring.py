@@ -14,6 +14,9 @@ from lossfit.comparison.task import Round, Task
 from lossfit.selection.diagnosis import FEW_LEVELS
 
 BLOCKS = 40
+# The scored rows do not show the luck of training. Over many simulated tables of 60 to 400 rows,
+# the gaps between heads varied up to about this many times as much as the jackknife said.
+TRAINING_LUCK = 1.25
 OF_ORDER = ("gini", "xauc", "spearman")
 HIGHER_IS_BETTER = (*OF_ORDER, "weighted_kappa")
 _ALIASES = {"mse": "rmse", "normalized_gini": "gini", "tweedie_deviance": "deviance"}
@@ -79,12 +82,14 @@ class Judge:
         # Rows of one group, or near in time, share their luck, so they share a block.
         if task.groups is not None:
             places = np.unique(task.groups[rows], return_inverse=True)[1]
-            self.blocks = rng.permutation(places.max() + 1)[places] % BLOCKS
+            blocks = rng.permutation(places.max() + 1)[places] % BLOCKS
         elif task.time is not None:
             places = np.unique(task.time[rows], return_inverse=True)[1]
-            self.blocks = places * min(BLOCKS, places.max() + 1) // (places.max() + 1)
+            blocks = places * min(BLOCKS, places.max() + 1) // (places.max() + 1)
         else:
-            self.blocks = rng.permutation(len(rows)) % BLOCKS
+            blocks = rng.permutation(len(rows)) % BLOCKS
+        numbers = range(blocks.max() + 1 if blocks.any() else 0)
+        self._without_blocks = [np.flatnonzero(blocks != number) for number in numbers]
 
     def columns(self, metric: str) -> list[str]:
         """The scores to show, the ranking one first."""
@@ -128,13 +133,13 @@ class Judge:
         return self.jackknife(lambda rows: self.score(name, forecast, rows))
 
     def loss(self, name: str, forecast: Forecast) -> Estimate:
-        """The estimate, signed so that lower is better."""
+        """The estimate to set against another head's, signed so that lower is better."""
         value, again = self.estimate(name, forecast)
-        return Estimate(-value, -again) if name in HIGHER_IS_BETTER else Estimate(value, again)
+        sign = -1 if name in HIGHER_IS_BETTER else 1
+        return Estimate(sign * value, sign * (value + TRAINING_LUCK * (again - value)))
 
     def jackknife(self, statistic: Callable[[Any], float]) -> Estimate:
-        blocks = range(self.blocks.max() + 1 if self.blocks.any() else 0)
-        again = [statistic(np.flatnonzero(self.blocks != block)) for block in blocks]
+        again = [statistic(rows) for rows in self._without_blocks]
         return Estimate(statistic(slice(None)), np.array(again))
 
 

@@ -1,22 +1,20 @@
 """What the user passed to `compare`, checked, and the rows that train and score."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import narwhals as nw
 import numpy as np
 
-from lossfit import heads
+from lossfit import heads, sources
 from lossfit.features import Table
-from lossfit.heads import context as contexts
 from lossfit.heads import labels
 from lossfit.heads.context import CENSORED, EXPOSURE
-from lossfit.heads.labels import from_codes
 from lossfit.selection import splits
 from lossfit.selection.diagnosis import Shape
-from lossfit.selection.problem import Problem
+from lossfit.selection.problem import weighted_rows
 
 FEWEST_ROWS = 20
 PARTS = 4
@@ -47,53 +45,53 @@ class Task:
     order: list[Any] | None
     name: str | None  # of the labels
     is_weighted: bool
-    context: dict[str, np.ndarray] = field(default_factory=dict)  # censored and exposure, if given
-    context_columns: dict[str, str] = field(default_factory=dict)  # those that X held, by entry
-    duration: str | None = None
+    context: dict[str, np.ndarray]  # censored and exposure, if given
+    context_columns: dict[str, str]  # those that X held, by entry
+    duration: str | None
 
     @classmethod
     def of(
         cls,
         X: Any,
         y: Any,
-        sample_weight: Any,
-        time: Any,
-        groups: Any,
-        period: float | None,
-        order: Sequence[Any] | None,
-        context: Mapping[str, Any] | None = None,
+        sample_weight: Any = None,
+        time: Any = None,
+        groups: Any = None,
+        period: float | None = None,
+        order: Sequence[Any] | None = None,
         duration: str | None = None,
+        **context: Any,
     ) -> Self:
         order = labels.declared_order(y) if order is None else order
         if order is not None and period is not None:
             raise ValueError("A target is ordered categories or an angle, not both.")
         reader = heads.Ordinal(order=order) if period is None else heads.VonMises(period=period)
-        given = {entry: x for entry, x in (context or {}).items() if x is not None}
+        given, table = sources.given(**context), Table(X)
         named = {entry: x for entry, x in given.items() if isinstance(x, str)}
-        table = Table(X)
-        given |= {entry: _column(table, entry, name) for entry, name in named.items()}
-        if named:
-            table = Table(table._data.drop([table._keys[name] for name in set(named.values())]))
+        for role, name in sources.given(**named, duration=duration).items():
+            if not (isinstance(name, str) and table.named and name in table.names):
+                shown = repr(name) if isinstance(name, str) else type(name).__name__
+                raise ValueError(f"{role} must name a column of the data frame X; got {shown}.")
         if duration is not None:
-            _column(table, "duration", duration)
-        problem = Problem.of([reader], table._data, y, sample_weight, None, time, groups)
-        numbers = problem.sample.y if period is None else problem.sample.y % period
+            table.numbers(duration)  # or else only watch_time would fail
+        table, observed, kept = weighted_rows([reader], table._data, y, sample_weight, given)
+        numbers = observed.y if period is None else observed.y % period
         if len(numbers) < FEWEST_ROWS:
             raise ValueError(f"Comparing needs at least {FEWEST_ROWS} rows; got {len(numbers)}.")
         if numbers.min() == numbers.max():
             raise ValueError("The target is the same on every row, so there is nothing to compare.")
-        kept, name = labels.as_weights(sample_weight, table.rows) > 0, getattr(y, "name", None)
+        name = getattr(y, "name", None)
         task = cls(
-            table=table if kept.all() else table.filter(kept),
+            table=sources.features_of(table, dict(named)),
             y=numbers,
-            weight=problem.sample.weight,
-            time=problem.time,
-            groups=problem.groups,
+            weight=observed.weight,
+            time=splits.ranks(time, "time", kept, ordered=True),
+            groups=splits.ranks(groups, "groups", kept, ordered=False),
             period=period,
             order=None if order is None else list(order),
             name=None if name in (None, "") else str(name),
             is_weighted=sample_weight is not None,
-            context={entry: contexts.as_column(entry, x, kept)[kept] for entry, x in given.items()},
+            context=dict(observed.context),
             context_columns=named,
             duration=duration,
         )
@@ -130,17 +128,16 @@ class Task:
     @property
     def labels(self) -> np.ndarray:
         """The labels as they were given."""
-        return from_codes(self.y, self.order)
+        return labels.from_codes(self.y, self.order)
 
     def without(self, names: Sequence[str]) -> Self:
         """An array's columns are blanked instead of dropped, since its models go by position."""
         if not names:
             return self
         if self.table.named:
-            rest = self.table._data.drop([self.table._keys[name] for name in names])
-        else:
-            rest = self.table._data.astype(object if self.table.matrix is None else float)
-            rest[:, [self.table._keys[name] for name in names]] = 0
+            return replace(self, table=self.table.without(set(names)))
+        rest = self.table._data.astype(object if self.table.matrix is None else float)
+        rest[:, np.isin(self.table.names, names)] = 0
         return replace(self, table=Table(rest))
 
     def features(self, rows: np.ndarray) -> Any:
@@ -187,13 +184,6 @@ class Task:
             groups = np.unique(groups[rows], return_inverse=True)[1]
         inner = splits.split(self.y[rows], 1, rng, None, groups)
         return rows[inner.train[0]], rows[inner.held_out[0]]
-
-
-def _column(table: Table, role: str, name: Any) -> np.ndarray:
-    if not (isinstance(name, str) and table.named and name in table.names):
-        shown = repr(name) if isinstance(name, str) else type(name).__name__
-        raise ValueError(f"{role} must name a column of the data frame X; got {shown}.")
-    return labels.as_numbers(np.asarray(table.column(name)), f"Column {name!r}")
 
 
 def _at_most(rows: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:

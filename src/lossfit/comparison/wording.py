@@ -27,7 +27,7 @@ _SPOKEN = {
 
 
 def number(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.3g}"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value + 0.0:.3g}"
 
 
 def listed(names: Sequence[str]) -> str:
@@ -73,7 +73,7 @@ def _plain_shape(task: Task) -> list[str]:
         level = _label(values[shares.argmax()], task)
         return [
             f"{name} takes {found.levels} ordered values. The commonest, {level}, is "
-            f"{shares.max():.0%} of rows."
+            f"{shares.max():.1%} of rows."
         ]
     kind = "a count that runs" if found.is_count else "a share that runs" if found.is_share else ""
     said = [
@@ -174,24 +174,26 @@ def code(best: Standing, model: Regressor, task: Task, left_out: Sequence[str]) 
 
 
 def _cost_of_mse(
-    ranked: Sequence[Standing], best: Standing, judge: Judge, metric: str
+    ranked: Sequence[Standing], best: Standing, judge: Judge, ranking: str
 ) -> list[str]:
     mse = standings.baseline(ranked)
     if mse is None:
         return []
     if mse is best:
-        return [f"No head beats squared error on {_spoken(metric)} by a margin worth having."]
+        return [f"No head beats squared error on {_spoken(ranking)} by a margin worth having."]
     of_mean = "rmse" if judge.task.period is None else "angular_error"
-    if mse.is_point and metric == "crps":  # which would overstate the cost
-        metric = of_mean
+    # The CRPS of a point would overstate the cost.
+    metric = of_mean if mse.is_point and ranking == "crps" else ranking
     gains, changes = {}, {}
     for name in dict.fromkeys([metric, of_mean]):
-        theirs, ours = (judge.loss(name, standing.forecast) for standing in (mse, best))
+        theirs, ours = (
+            s.loss if name == ranking else judge.loss(name, s.forecast) for s in (mse, best)
+        )
         gains[name] = theirs.minus(ours)
         changes[name] = f"its {_spoken(name)} is {_change(gains[name], theirs.value, name)}."
     said = f"Against mse, {changes[metric]}"
-    if gains[metric].could_be_zero and math.isfinite(gains[metric].margin):
-        said = f"Squared error costs nothing that these rows can show. {said}"
+    if all(abs(gain.value) <= gain.margin < math.inf for gain in gains.values()):
+        said = f"These rows cannot show that squared error costs anything. {said}"
     if metric != of_mean:
         said += f" For the mean alone, {changes[of_mean]}"
     if math.isfinite(total := best.scores.get("total_ratio", math.nan)):

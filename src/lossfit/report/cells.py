@@ -10,6 +10,7 @@ TITLES = {
     "gini": "Gini",
     "normalized_gini": "Gini",
     "xauc": "XAUC",
+    "group_xauc": "Group XAUC",
     "spearman": "Spearman",
     "deviance": "Deviance",
     "tweedie_deviance": "Deviance",
@@ -26,6 +27,7 @@ MEANINGS = {
     "mae": "the mean absolute error, of the median where there is a distribution",
     "gini": "how well predictions order the rows: 0 is chance and 1 is perfect",
     "xauc": "the share of pairs of rows that are put in the right order",
+    "group_xauc": "the share of pairs within a group that are put in the right order",
     "spearman": "the correlation of ranks",
     "deviance": "Tweedie's, at power 1.5; lower is better",
     "decile_mape": "the mean relative gap between predicted and actual, over tenths of the rows",
@@ -36,9 +38,9 @@ MEANINGS = {
     "coverage": "the share of labels within their 90% interval",
 }
 MEANINGS |= {"normalized_gini": MEANINGS["gini"], "tweedie_deviance": MEANINGS["deviance"]}
-_FORMATS = {"total_ratio": ".2f", "coverage": ".1%", "decile_mape": ".1%"} | dict.fromkeys(
-    ["gini", "normalized_gini", "xauc", "spearman", "nonzero_auc", "weighted_kappa"], ".3f"
-)
+_OF_ORDER = ("gini", "normalized_gini", "xauc", "group_xauc", "spearman", "nonzero_auc")
+_FORMATS = {"total_ratio": ".2f", "coverage": ".1%", "decile_mape": ".1%", "weighted_kappa": ".3f"}
+_FORMATS |= dict.fromkeys(_OF_ORDER, ".3f")
 ABSENT = "–"
 
 

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from lossfit.report import canvas, html, plots
+from lossfit.report import canvas, evaluation, plots
 from lossfit.report.figures import Picture, picture
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def ranking(result: "Comparison") -> list[Picture]:
     names = [name for name in (result.best_name, "mse") if name in forecasts]
     shown = {name: result.judge.ordered(forecasts[name]) for name in names}
     y, _, weight = shown[result.best_name]
-    return html.ranking_pictures(
+    return evaluation.ranking_pictures(
         y,
         {name: rows.prediction for name, rows in shown.items()},
         weight,
@@ -54,11 +54,8 @@ def importance(result: "Comparison") -> Picture | None:
 
 
 def _example(result: "Comparison", head: str, kind: str, row: int) -> Picture:
-    dist, task, label = (
-        _forecasts(result)[head].distribution,
-        result.judge.task,
-        result.judge.y[row],
-    )
+    task, label = result.judge.task, result.judge.y[row]
+    dist = _forecasts(result)[head].distribution
     assert dist is not None
 
     def draw(ax: Any) -> None:

@@ -66,7 +66,7 @@ def of(result: "Comparison") -> Board:
                 is_recommended=standing is result.recommended,
             )
         )
-    footnotes = ["± is a paired 95% interval."]
+    footnotes = ["± is a paired 95% interval, widened for the luck of training."]
     footnotes += [note for note in (_BELL, _POINT) if any(note[0] in row.mark for row in rows)]
     return Board(list(forms), [cells.title(name) for name in forms], rows, place(0), footnotes)
 
