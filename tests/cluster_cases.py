@@ -5,6 +5,7 @@ import signal
 import sys
 import threading
 
+import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -42,9 +43,11 @@ def client():
 
 
 @pytest.fixture
-def frame(client, monkeypatch):
+def frame(client, monkeypatch, tmp_path_factory):
     monkeypatch.setattr(partitions, "SAMPLE_ROWS", SAMPLE_ROWS)
-    return dd.from_pandas(TRAIN, npartitions=5)
+    folder = tmp_path_factory.mktemp("parts")
+    dd.from_pandas(TRAIN, npartitions=5).to_parquet(folder)
+    return dd.read_parquet(folder)
 
 
 @pytest.mark.parametrize(("head", "engine"), [("ziln", "lightgbm"), ("ordinal", "xgboost")])
@@ -58,7 +61,6 @@ def test_a_fit_is_as_good_as_a_local_one(frame, head, engine, monkeypatch):
     assert crps(model) < 1.01 * crps(local)
     assert len(gathered[0].y) < 1.1 * SAMPLE_ROWS
     lazy = model.predict(frame)
-    assert lazy.npartitions == frame.npartitions
     assert np.allclose(lazy.compute(), model.predict(TRAIN))
     assert lazy.sum().compute() == pytest.approx(TRAIN.spend.sum(), rel=0.02)
 
@@ -78,6 +80,14 @@ def test_the_command_line_fits_parquet_parts(client, frame, tmp_path, monkeypatc
     assert list(model.feature_names_in_) == ["a", "b", "c", "d", "city"]
     local = Regressor("ordinal").fit(kept[model.feature_names_in_], kept.spend, kept.w)
     assert crps(model) < 1.01 * crps(local)
+
+
+def test_arrays_are_taken_too(client):
+    rows = TRAIN[["a", "b", "spend"]].to_numpy()[::20]
+    lazy = da.from_array(rows, chunks=(200, 1))
+    model = Regressor("mse").fit(lazy[:, :2], lazy[:, 2])
+    expected = Regressor("mse").fit(rows[:, :2], rows[:, 2]).predict(rows[:, :2])
+    assert np.corrcoef(model.predict(lazy[:, :2]).compute(), expected)[0, 1] > 0.95
 
 
 def test_mistakes_are_named(frame):

@@ -79,9 +79,9 @@ def _delayed(inputs: Inputs) -> list[Any]:
     whole = [
         x.rechunk({1: -1}) if hasattr(x, "chunks") and x.ndim == 2 else x for x in lazy.values()
     ]
-    pieces = [
-        list(np.ravel(x.to_delayed())) if hasattr(x, "chunks") else x.to_delayed() for x in whole
-    ]
+    # Optimising would merge the partitions of a narrow column, but not those of the whole frame.
+    pieces = [x.to_delayed(optimize_graph=False) for x in whole]
+    pieces = [own.ravel() if isinstance(own, np.ndarray) else own for own in pieces]
     for name, own in zip(lazy, pieces, strict=True):
         if len(own) != len(pieces[0]):
             raise ValueError(f"X has {len(pieces[0])} partitions, but {name} has {len(own)}.")
