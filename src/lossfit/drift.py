@@ -125,12 +125,10 @@ def _measures(forecast: Forecast, observed: Observed) -> Iterator[_Measure]:
             rarer = min(chance.mean(), 1 - chance.mean())
             yield _Measure("zeros", 1.0 * (observed.y == 0), chance, min(0.03, rarer / 5))
             yield from _beyond_zero(np.mean(step, axis=0), observed.y, chance)
-    yield from _levels("their forecast's", step, FORECAST_LEVELS, 0.06)
+    for level in FORECAST_LEVELS:
+        yield _level("their forecast's", level, share_under(level, *step), 0.06)
     if head := next((head for head in forecast.heads if isinstance(head, BinnedHead)), None):
-        head = head if head.shared is None else head.with_shared(0 * head.shared)
-        rows = len(observed.y) if head.own(observed.context) else 1  # or else all are alike
-        as_fitted = observed.distribution(head, np.zeros((rows, head.n_outputs)))
-        yield from _levels("the buckets'", cdf_step(observed.y, as_fitted), BUCKET_LEVELS, 0.2)
+        yield from _buckets(head, observed.y)
 
 
 def _mean(observed: Observed, predicted: np.ndarray) -> _Measure:
@@ -147,14 +145,20 @@ def _beyond_zero(percentile: np.ndarray, y: np.ndarray, zero: np.ndarray) -> Ite
         yield _Measure("mean percentile of non-zero labels", level, 0.5, 0.02, rows)
 
 
-def _levels(
-    whose: str, step: tuple[np.ndarray, np.ndarray], levels: Sequence[float], size: float
-) -> Iterator[_Measure]:
-    for level in levels:
-        below = share_under(level, *step)
-        side, share = ("below", below) if level <= 0.5 else ("above", 1 - below)
-        name, chance = f"labels {side} {whose} {level:.0%} point", min(level, 1 - level)
-        yield _Measure(name, share, chance, size * math.sqrt(level * (1 - level)))
+def _buckets(head: Head, y: np.ndarray) -> Iterator[_Measure]:
+    """Against the labels that placed the buckets, whose distribution is that of zero outputs."""
+    head = head if head.shared is None else head.with_shared(0 * head.shared)
+    as_fitted = head.distribution(np.zeros((1, head.n_outputs)))
+    for level in BUCKET_LEVELS:
+        point = as_fitted.quantile(level)
+        below = np.where(y == point, share_under(level, *cdf_step(point, as_fitted)), y < point)
+        yield _level("the buckets'", level, below, 0.2)
+
+
+def _level(whose: str, level: float, below: np.ndarray, size: float) -> _Measure:
+    side, share = ("below", below) if level <= 0.5 else ("above", 1 - below)
+    name, chance = f"labels {side} {whose} {level:.0%} point", min(level, 1 - level)
+    return _Measure(name, share, chance, size * math.sqrt(level * (1 - level)))
 
 
 def _summary(measure: _Measure, weight: np.ndarray) -> tuple[float, float, float]:
