@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint dev
+.PHONY: demo test lint docs dev
 
 demo: $(VENV)/installed
 	@$(BIN)/lossfit demo --out demo.csv
@@ -20,6 +20,9 @@ lint: dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: dev
+	$(BIN)/mkdocs build --strict
 
 dev: $(VENV)/installed-dev
 

@@ -61,6 +61,7 @@ class Distribution:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """That of the rows; () for a single one."""
         return tuple(self._template().shape)
 
     def __len__(self) -> int:
@@ -77,6 +78,7 @@ class Distribution:
         return f"{type(self).__name__}(shape={self.shape})"
 
     def mean(self) -> Array:
+        """The expected outcome; on a circle, the mean direction."""
         template = self._template()
         if not backend.is_numpy(template):
             return self._mean()
@@ -86,9 +88,11 @@ class Distribution:
         return chunks.by_rows(self, lambda part: part._mean())
 
     def median(self) -> Array:
+        """The quantile at a half."""
         return self.quantile(0.5)
 
     def std(self) -> Array:
+        """The standard deviation."""
         return chunks.by_rows(self, lambda part: np.sqrt(part._variance()))
 
     def prob_zero(self) -> Array:

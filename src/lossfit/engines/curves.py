@@ -168,7 +168,7 @@ def _chosen_ramps(sample: Sample, rows: np.ndarray, gradient: np.ndarray) -> Ram
     """Ramps over the numeric columns; of a wide table, those that the gradient follows most."""
     columns = np.flatnonzero([levels is None for levels in sample.levels])
     few = slice(None, None, max(len(rows) // SCREENING_ROWS, 1))
-    X, gradient = sample.X[rows[few]], gradient[few]
+    X, gradient = np.asfortranarray(sample.X[rows[few]]), gradient[few]
     if len(columns) > MOST_COLUMNS:
         pull = (gradient - gradient.mean(axis=0)) / (gradient.std(axis=0) + 1e-30)
         strength = np.zeros(X.shape[1])

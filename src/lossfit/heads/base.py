@@ -49,6 +49,7 @@ class Head:
 
     @property
     def n_outputs(self) -> int:
+        """How many raw outputs it takes for each row."""
         return 1
 
     @property
@@ -72,6 +73,7 @@ class Head:
 
     @property
     def has_distribution(self) -> bool:
+        """False for a point head."""
         return type(self).make_distribution is not Head.make_distribution
 
     @property
@@ -80,10 +82,12 @@ class Head:
 
     @property
     def takes_censoring(self) -> bool:
+        """Whether a label may be only a lower bound."""
         return self.has_distribution and self.period is None
 
     @property
     def needs_context(self) -> bool:
+        """Whether every call must give the entry of the context that it reads."""
         return False
 
     @property
@@ -143,6 +147,7 @@ class Head:
         return head.estimate(raw)
 
     def distribution(self, raw: Array, shared: Array = None, context: Any = None) -> Distribution:
+        """Each row's predictive distribution, in the labels' units."""
         head, raw = self.bound(raw, shared, context, precise=True)
         return head.make_distribution(raw)
 
@@ -191,6 +196,7 @@ class Head:
         return {}
 
     def make_distribution(self, raw: Array) -> Distribution:
+        """The distribution for checked raw outputs. A point head leaves it out."""
         usable = ", ".join(head.name for head in registry.defaults() if head.has_distribution)
         raise ValueError(
             f"{self.name} is a point head: it has an estimate but no distribution. "
@@ -198,9 +204,11 @@ class Head:
         )
 
     def estimate(self, raw: Array) -> Array:
+        """The prediction; by default the distribution's mean."""
         return self.make_distribution(raw).mean()
 
     def row_loss(self, raw: Array, y: Array) -> Array:
+        """One loss for each row; by default the negative log-likelihood."""
         return -self.make_distribution(raw).log_prob(y)
 
     def encode(self, y: Array, raw: Array) -> Target:

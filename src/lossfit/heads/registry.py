@@ -23,6 +23,7 @@ def register(head: HeadClass) -> HeadClass:
 
 
 def names() -> list[str]:
+    """The names of all registered heads, in order."""
     return sorted(_REGISTERED)
 
 
