@@ -15,8 +15,9 @@ from lossfit import Regressor, heads, load
 from lossfit.engines import mlp_network, mlp_training
 from lossfit.engines.base import Folds, Sample
 from lossfit.engines.mlp import MLP
-from lossfit.engines.mlp_inputs import Encoding
+from lossfit.engines.mlp_inputs import MOST_LEVELS, Encoding
 from lossfit.engines.mlp_network import Network
+from lossfit.engines.mlp_screening import telling_columns
 
 
 def regressor(head="mse", n_jobs=1, random_state=0, **params):
@@ -131,9 +132,10 @@ def test_finishing_learns_from_the_rows_that_were_held_out():
 def test_a_training_step_keeps_to_its_device():
     y = np.random.default_rng(0).normal(size=100)
     engine, head = engine_for(y, (None, 3)), heads.Ordinal().fitted(y)
-    encoding = Encoding.fit(engine.sample.X, engine.sample.levels, np.arange(100))
+    encoding = Encoding.fit(engine.sample.X, {0: None, 1: 3}, np.arange(100))
     data = mlp_training.Data(engine.sample, encoding, torch.device("meta"))
-    start = mlp_training.State(0, 0.01, head, engine._first_weights(encoding, 1, head.n_outputs))
+    weights = engine._first_weights(encoding, np.ones((1, 2), bool), head.n_outputs)
+    start = mlp_training.State(0, 0.01, head, weights)
     training = mlp_training.Training(data, start, np.ones((1, 100), bool), engine.options, 0)
     training._step(data.tensor(np.arange(64)[None]))
     assert all(weight.is_meta for weight in training.optimiser.average.values())
@@ -152,8 +154,8 @@ def test_a_fit_takes_n_jobs_threads_and_leaves_torch_as_it_was(n_jobs):
     threads, state, seen = torch.get_num_threads(), torch.get_rng_state(), set()
     torch.set_num_threads(3)
     try:
-        model = regressor(n_jobs=n_jobs, batch_size=1000, width=64, max_rounds=1)
-        model.fit(X, Y, progress=lambda *_: seen.add(torch.get_num_threads()))
+        model = regressor(n_jobs=n_jobs, members=4, batch_size=1000, max_rounds=1)
+        model.fit(X[:100], Y[:100], progress=lambda *_: seen.add(torch.get_num_threads()))
         assert torch.get_num_threads() == 3
     finally:
         torch.set_num_threads(threads)
@@ -193,11 +195,48 @@ def test_with_nothing_to_learn_the_fit_is_the_constant(features, params, tmp_pat
     assert not model.feature_importances_.any()
 
 
-def test_two_thousand_columns_get_one_input_each():
-    X = np.random.default_rng(0).normal(size=(1100, 2000)).astype(np.float32)
-    model = regressor(max_rounds=3).fit(X, X[:, 7])
-    assert model.feature_importances_.argmax() == 7
-    assert model.model_.members[0].predictor.weights["scale"].shape[-1] == 2000
+def wide_sample(labels, rows=1200, columns=400):
+    X = np.random.default_rng(0).normal(size=(rows, columns)).astype(np.float32)
+    X[:, 0], X[:, 1], X[:, 9] = np.arange(rows) % 7, X[:, 1] > -2, 1
+    X[::3, 2] = np.nan
+    y = labels(X.T) + 0.1 * np.random.default_rng(1).normal(size=rows)
+    return Sample(X, [7] + [None] * (columns - 1), y, np.ones(rows))
+
+
+@pytest.mark.parametrize(
+    ("labels", "telling"),
+    [
+        (lambda x: (x[0] == 3) + 3 * x[1] + np.isnan(x[2]) + np.abs(x[3]), {0, 1, 2, 3}),
+        (lambda x: 10 * x[3] + x[4], {3, 4}),
+        (lambda x: x[3] * x[4], {3, 4}),
+    ],
+    ids=["each kind", "behind a strong one", "a product"],
+)
+def test_screening_keeps_the_few_columns_that_matter(labels, telling):
+    kept = set(np.flatnonzero(telling_columns(wide_sample(labels), np.arange(1200))))
+    assert telling <= kept
+    assert len(kept) < 15
+
+
+def test_screening_keeps_all_columns_where_each_adds_a_little():
+    sample = wide_sample(lambda x: x[3:].sum(axis=0) + 5 * x[3])
+    assert telling_columns(sample, np.arange(1200)).all()
+
+
+def test_a_wide_table_is_learned_and_each_fold_reads_only_its_own_choice():
+    X, _, y, *_ = wide_sample(lambda x: x[7], rows=400)
+    model = regressor(max_rounds=3).fit(X[:300], y[:300])
+    assert model.score(X[300:], y[300:]) > 0.9
+    is_read = model.model_.members[0].predictor.weights["scale"].any(axis=(1, 2))
+    assert is_read.shape[1] < X.shape[1] / 2
+    assert not (is_read == is_read[0]).all()
+
+
+def test_only_the_commonest_levels_are_embedded():
+    X = np.array([[0], [MOST_LEVELS - 1], [MOST_LEVELS], [99_999], [np.nan]], np.float32)
+    encoding = Encoding.fit(X, {0: 100_000}, np.arange(5))
+    assert encoding.n_codes == MOST_LEVELS + 1
+    assert encoding.codes(X).ravel().tolist() == [0, MOST_LEVELS - 1, *[MOST_LEVELS] * 3]
 
 
 def test_ten_thousand_rare_levels_do_not_drown_a_common_one():

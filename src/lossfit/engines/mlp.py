@@ -10,6 +10,7 @@ from lossfit.engines.base import Finished, Fit, Folds, Progress, Sample
 from lossfit.engines.mlp_inputs import Encoding
 from lossfit.engines.mlp_network import Network, Size
 from lossfit.engines.mlp_options import Options
+from lossfit.engines.mlp_screening import telling_columns
 from lossfit.heads import Head
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ class MLP:
         self.device = mlp_training.find_device(options.device)
         cells = options.members * options.batch_size * options.width
         self.threads = int(np.clip(cells // CELLS_PER_THREAD, 1, threads))
-        self._prepared: tuple[np.ndarray, Data] | None = None
+        self._prepared: tuple[np.ndarray, Data, np.ndarray] | None = None
 
     @staticmethod
     def refusal(head: Head, params: dict[str, Any]) -> str | None:
@@ -54,8 +55,8 @@ class MLP:
 
         trained, options = folds.train.max(axis=0), self.options
         with session(self.threads, self.device):
-            data = self._data(trained)
-            weights = self._first_weights(data.encoding, len(folds.train), head.n_outputs)
+            data, read = self._data(folds.train)
+            weights = self._first_weights(data.encoding, read, head.n_outputs)
             best = State(0, options.learning_rate, head, weights)
             raw = np.zeros((len(folds.held_out_rows), head.n_outputs), np.float32)
             if len(raw) and weights["scale"].size and np.ptp(self.sample.y[trained]):
@@ -76,17 +77,23 @@ class MLP:
 
         return Fit(best.head, best.rounds, raw, finish)
 
-    def _data(self, trained: np.ndarray) -> "Data":
+    def _data(self, train: np.ndarray) -> tuple["Data", np.ndarray]:
+        """With the columns that each fold reads, which its held-out rows have no say in."""
         from lossfit.engines.mlp_training import Data
 
-        if self._prepared is None or not np.array_equal(self._prepared[0], trained):
-            encoding = Encoding.fit(self.sample.X, self.sample.levels, np.flatnonzero(trained))
-            self._prepared = trained, Data(self.sample, encoding, self.device)
-        return self._prepared[1]
+        if self._prepared is None or not np.array_equal(self._prepared[0], train):
+            sample = self.sample
+            read = np.array([telling_columns(sample, np.flatnonzero(mask)) for mask in train])
+            levels = {int(c): sample.levels[c] for c in np.flatnonzero(read.any(axis=0))}
+            encoding = Encoding.fit(sample.X, levels, np.flatnonzero(train.any(axis=0)))
+            self._prepared = train, Data(sample, encoding, self.device), read
+        return self._prepared[1:]
 
-    def _first_weights(self, encoding: Encoding, folds: int, outputs: int) -> dict[str, np.ndarray]:
+    def _first_weights(
+        self, encoding: Encoding, read: np.ndarray, outputs: int
+    ) -> dict[str, np.ndarray]:
         """With a last layer of zeros, the network starts as the head's best constant."""
-        options, rng = self.options, np.random.default_rng(self.seed)
+        options, folds, rng = self.options, len(read), np.random.default_rng(self.seed)
         embedding = int(np.clip(MOST_EMBEDDED // max(len(encoding.levels), 1), 1, EMBEDDING_SIZE))
         size = Size(folds, options.members, options.width, options.depth, embedding, outputs)
         weights = {
@@ -94,12 +101,12 @@ class MLP:
         }
         # Each member sees each column with a sign of its own, which is what sets them apart.
         signs = rng.choice([-1, 1], (folds, size.members, 1, self.sample.X.shape[1]))
-        weights["scale"][...] = signs[..., encoding.owners(embedding)]
-        columns = len(np.unique(encoding.owners(embedding)))
+        weights["scale"][...] = (signs * read[:, None, None])[..., encoding.owners(embedding)]
+        columns = read[:, np.unique(encoding.owners(embedding))].sum(axis=1)[:, None, None]
         for layer in range(size.depth):
             matrix, bias = weights[f"matrix{layer}"], weights[f"bias{layer}"]
-            variance = 2 / size.width if layer else 1 / max(columns, 1)
-            matrix[...] = rng.normal(0, math.sqrt(variance), matrix.shape)
+            variance = 2 / size.width if layer else 1 / columns.clip(1)
+            matrix[...] = rng.normal(0, np.sqrt(variance), matrix.shape)
             bias[...] = rng.normal(0, 0.1 if layer else 0.5, bias.shape)
         # The ramps start unused, so that the network is smooth until the data ask for more.
         first_ramp = len(encoding.numeric) + len(encoding.gappy)
@@ -122,7 +129,7 @@ class MLP:
     def _constant(self, head: Head) -> Finished:
         """The smallest network: it reads no column, and gives zeros."""
         (rows, columns), outputs = self.sample.X.shape, head.n_outputs
-        encoding = Encoding.fit(self.sample.X, [], np.arange(0))
+        encoding = Encoding.fit(self.sample.X, {}, np.arange(0))
         shapes = Size(1, 1, 1, 1, 1, outputs).shapes(encoding)
         weights = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
         network = Network(encoding, weights, np.zeros((2, outputs)), np.zeros(columns))

@@ -8,6 +8,7 @@ import numpy as np
 MOST_ROWS = 50_000  # enough to place the quantiles
 RAMPS_PER_COLUMN, MOST_RAMPS = 12, 512
 ROWS_PER_RAMP = 50
+MOST_LEVELS = 10_000  # of a category, which lists its commonest first; the rest count as gaps
 FURTHEST = 6.0  # of a number, in spreads
 
 
@@ -23,10 +24,11 @@ class Encoding(NamedTuple):
     levels: np.ndarray  # of each of those; one more code stands for a gap
 
     @classmethod
-    def fit(cls, X: np.ndarray, levels: list[int | None], rows: np.ndarray) -> Self:
+    def fit(cls, X: np.ndarray, levels: dict[int, int | None], rows: np.ndarray) -> Self:
+        """For the columns that `levels` names."""
         numeric, scaling, gappy, categorical, knots = [], [], [], [], []
         ramps = min(RAMPS_PER_COLUMN, MOST_RAMPS // (len(levels) or 1), len(rows) // ROWS_PER_RAMP)
-        for column, count in enumerate(levels):
+        for column, count in levels.items():
             values = X[rows, column]
             gaps, finite = np.isnan(values), values[np.isfinite(values)]
             varies, has_gaps = finite.size and finite.min() < finite.max(), 0 < gaps.mean() < 1
@@ -47,7 +49,7 @@ class Encoding(NamedTuple):
             np.array([place for place, row in enumerate(knots) for _ in row[1:]], np.int64),
             np.reshape(ends, (-1, 2)).T.astype(np.float32),
             np.array(categorical, np.int64),
-            np.array([levels[column] for column in categorical], np.int64),
+            np.array([levels[column] for column in categorical], np.int64).clip(max=MOST_LEVELS),
         )
 
     def numbers(self, X: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ class Optimiser:
     def __init__(
         self,
         weights: Mapping[str, Tensor],
-        paces: Mapping[str, Tensor | float],
+        paces: Mapping[str, Tensor],
         matrices: Sequence[str],
         weight_decay: float,
     ) -> None:

@@ -112,7 +112,7 @@ class Training:
         batch = min(options.batch_size, rows)
         self.steps = int(np.clip(math.ceil(rows / batch), FEWEST_STEPS, MOST_STEPS))
         self.streams = [_batches(np.flatnonzero(mask), self.steps, batch, rng) for mask in masks]
-        paces = _paces(data, start.head, np.flatnonzero(masks.any(axis=0)))
+        paces = _paces(data, start, np.flatnonzero(masks.any(axis=0)))
         matrices = [f"matrix{layer}" for layer in range(options.depth)]
         self.optimiser = Optimiser(self.weights, paces, matrices, options.weight_decay)
 
@@ -120,7 +120,8 @@ class Training:
     def state(self) -> State:
         """With the averaged weights, which are steadier than the latest."""
         weights = {n: x.numpy(force=True).copy() for n, x in self.optimiser.average.items()}
-        return State(self.rounds, self.rate, self._head(), _without_shared(weights))
+        weights.pop("shared", None)
+        return State(self.rounds, self.rate, self._head(), weights)
 
     def until_no_gain(
         self, folds: Folds, report: Callable[[int], None]
@@ -213,9 +214,9 @@ def gains(data: Data, state: State, raw: np.ndarray, rows: np.ndarray, seed: int
     return total
 
 
-def _paces(data: Data, head: Head, rows: np.ndarray) -> dict[str, Tensor | float]:
+def _paces(data: Data, start: State, rows: np.ndarray) -> dict[str, Tensor]:
     """Multiples of the learning rate, for the weights that do not take it as it is."""
-    few = rows[:: -(-len(rows) // CHUNK)]
+    head, few = start.head, rows[:: -(-len(rows) // CHUNK)]
     labels = data.sample.observed(few)._replace(weight=np.ones(len(few))).rows(head)
     gradient, curvature = labels.derivatives(head, np.zeros((len(few), head.n_outputs)))
     # A full step would overshoot an output that the labels pin down, as large counts do their
@@ -228,7 +229,7 @@ def _paces(data: Data, head: Head, rows: np.ndarray) -> dict[str, Tensor | float
     trust = counts / (counts + TRUSTED_COUNT)
     return {
         "embedding": data.tensor(EMBEDDING_PACE * trust[:, None].astype(np.float32)),
-        "scale": SCALE_PACE,
+        "scale": SCALE_PACE * data.tensor(start.weights["scale"] != 0),  # 0 shuts an input out
         "last": LAST_PACE * output,
         "level": output,
     }
@@ -249,7 +250,3 @@ def _batches(
 def _tamed(gradient: Tensor) -> Tensor:
     """One NaN, or a square that overflows, would ruin every weight."""
     return gradient.nan_to_num().clamp_(-LARGEST_GRADIENT, LARGEST_GRADIENT)
-
-
-def _without_shared(weights: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    return {name: x for name, x in weights.items() if name != "shared"}
