@@ -1,14 +1,19 @@
 """One sweep: every head gives NumPy's loss and gradient on PyTorch, JAX and TensorFlow.
 
-Each library runs in a process of its own, since their runtimes do not always share one safely.
-Run `python tests/test_array_libraries.py jax` to see one library's failure in full.
+Each library runs in a process of its own, along with Keras, which picks its backend only once.
+Run `python tests/test_array_libraries.py jax FOLDER` to see one library's failure in full.
 """
 
+import gc
 import math
+import os
 import subprocess
 import sys
+from importlib.machinery import PathFinder
 from importlib.util import find_spec
+from pathlib import Path
 
+import keras_checks
 import numpy as np
 import pytest
 from head_cases import plays
@@ -23,6 +28,7 @@ from network_cases import (
 )
 from scipy import special
 
+import lossfit
 from lossfit import backend, distributions, heads
 
 CASES = [*DEFAULTS, *OPTIONS, heads.Buckets(smoothing="laplace"), heads.Mixture(family="von_mises")]
@@ -45,24 +51,28 @@ class Torch:
 
 class Jax:
     def __init__(self):
+        # These settings compile several times as fast.
+        flags = "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+        os.environ.update(XLA_FLAGS=flags, JAX_DISABLE_MOST_OPTIMIZATIONS="1")
         import jax
 
-        jax.config.update("jax_disable_most_optimizations", True)  # compiles several times as fast
-        self.jax, self.array = jax, jax.numpy.asarray
+        self.jax, self.array, self.steps = jax, jax.numpy.asarray, {}
 
     def differentiate(self, function, *arrays, as_graph=True):
         def total(*inputs):
             outputs = function(*inputs)
             return outputs[0].sum(), outputs
 
-        return self.jax.jit(self.jax.grad(total, (0, 1), has_aux=True))(*arrays)[::-1]
+        step = self.jax.jit(self.jax.grad(total, (0, 1), has_aux=True))
+        return self.steps.setdefault(function, step)(*arrays)[::-1]
 
 
 class TensorFlow:
     def __init__(self):
         import tensorflow as tf
 
-        self.tf, self.array = tf, tf.constant
+        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+        self.tf, self.array, self.steps = tf, tf.constant, {}
 
     def differentiate(self, function, *arrays, as_graph=False):
         def step(*inputs):
@@ -75,7 +85,7 @@ class TensorFlow:
             shapes = [x.shape if k == 1 else (None, *x.shape[1:]) for k, x in enumerate(arrays)]
             specs = [self.tf.TensorSpec(s, x.dtype) for s, x in zip(shapes, arrays, strict=True)]
             step = self.tf.function(step, input_signature=specs, autograph=False)
-        return step(*map(self.array, arrays))
+        return self.steps.setdefault(function, step)(*map(self.array, arrays))
 
 
 LIBRARIES = {"torch": Torch, "jax": Jax, "tensorflow": TensorFlow}
@@ -87,6 +97,7 @@ def single(*arrays):
 
 def check_head(library, case):
     head, raw, y, _ = batch_for(case)
+    y = np.where(y % 1, 0.999 * y, y)  # off the buckets' edges, where rounding picks the side
     extreme = np.random.default_rng(2).choice([-1e4, 0.0, 1e4], raw.shape)
 
     def everything(raw, shared, y):
@@ -248,14 +259,41 @@ def sweep(name):
         check(*arguments)
 
 
+def hide(packages):
+    """As if they were not installed: Keras imports all that it finds."""
+
+    class Finder(PathFinder):
+        @classmethod
+        def find_spec(cls, name, path=None, target=None):
+            return None if name in packages else super().find_spec(name, path, target)
+
+    sys.meta_path[sys.meta_path.index(PathFinder)] = Finder
+
+
+def main(name, folder):
+    gc.disable()  # it would take a fifth of the time
+    os.environ.update(KERAS_BACKEND=name, KERAS_HOME=folder)
+    unneeded = {"lightgbm", "sklearn", "matplotlib", "pandas", *LIBRARIES} - {name}
+    assert not unneeded.intersection(sys.modules)
+    hide(unneeded)
+    if name == "torch":  # the adapter needs none of them
+        lossfit.torch.HeadLayer("ziln")
+    sweep(name)
+    keras_checks.run(Path(folder))
+    sys.stdout.flush()
+    os._exit(0)  # unloading the library takes a second
+
+
 @pytest.mark.parametrize("name", LIBRARIES)
-def test_a_library_agrees_with_numpy_and_avoids_the_known_faults(name):
-    if not find_spec(name):
-        pytest.skip(f"{name} is not installed")
-    done = subprocess.run([sys.executable, __file__, name], capture_output=True, text=True)
+def test_a_library_alone_agrees_with_numpy_and_serves_keras(name, tmp_path):
+    if not (find_spec(name) and find_spec("keras")):
+        pytest.skip(f"{name} or Keras is not installed")
+    command = [sys.executable, __file__, name, tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, f"{done.stdout.splitlines()[-1:]}\n{done.stderr[-4000:]}"
     assert done.stdout.count("check_head") == len(CASES)
+    assert done.stdout.endswith(f"Keras on {name}\n")
 
 
 if __name__ == "__main__":
-    sweep(sys.argv[1])
+    main(*sys.argv[1:])

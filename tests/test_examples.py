@@ -1,4 +1,4 @@
-"""The examples run and show what they claim. test_keras.py runs the Keras one."""
+"""The examples run and show what they claim. keras_checks.py runs the Keras one."""
 
 import runpy
 from pathlib import Path

@@ -3,8 +3,6 @@
 import copy
 import io
 import pickle
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -338,9 +336,3 @@ def test_mistakes_are_named():
 def test_a_nan_label_that_counts_is_not_hidden(device):
     layer, raw = HeadLayer("ziln").to(device), torch.zeros(2, 3, device=device)
     assert layer.loss(raw, [1.0, np.nan], [1.0, 1.0]).isnan()
-
-
-def test_the_adapter_loads_no_booster_or_plotting_library():
-    code = "import lossfit, sys; lossfit.torch.HeadLayer('ziln'); print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"lightgbm", "sklearn", "matplotlib", "jax", "tensorflow"}.intersection(loaded)

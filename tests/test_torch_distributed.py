@@ -25,11 +25,12 @@ def trained(head, rows=slice(None), wrap=lambda network: network):
     x, y = torch.randn(ROWS, 5)[rows], torch.tensor(labels_for(head, ROWS))[rows]
     layer = HeadLayer(head, 8)
     network = nn.Sequential(nn.Linear(5, 8), nn.Tanh(), layer)
-    model, optimizer = wrap(network), torch.optim.SGD(network.parameters(), 0.1)
+    model = wrap(network)
     for _ in range(10):
-        optimizer.zero_grad()
+        network.zero_grad()
         layer.loss(model(x), y).backward()
-        optimizer.step()
+        for parameter in network.parameters():  # torch.optim takes seconds to import
+            parameter.data -= 0.1 * parameter.grad
     return network.state_dict()
 
 
@@ -53,13 +54,7 @@ def test_two_workers_match_one_process(tmp_path):
     if not loopback:
         pytest.skip("no loopback interface that Gloo can be held to")
     environment = {**os.environ, "GLOO_SOCKET_IFNAME": loopback[0], "OMP_NUM_THREADS": "1"}
-    commands = [[sys.executable, __file__, str(rank), tmp_path] for rank in range(WORKERS)]
-    workers = [subprocess.Popen(command, env=environment) for command in commands]
-    try:
-        assert [worker.wait(240) for worker in workers] == [0] * WORKERS
-    finally:
-        for worker in workers:
-            worker.kill()
+    subprocess.run([sys.executable, __file__, tmp_path], env=environment, check=True, timeout=240)
     alone = [trained(case.fitted(labels_for(case, ROWS))) for case in CASES]
     assert alone[1]["2.shared"].any()
     for rank in range(WORKERS):
@@ -70,4 +65,5 @@ def test_two_workers_match_one_process(tmp_path):
 
 
 if __name__ == "__main__":
-    work(int(sys.argv[1]), Path(sys.argv[2]))
+    # Forked workers import nothing anew, and a fresh process has no threads to make that unsafe.
+    torch.multiprocessing.start_processes(work, (Path(sys.argv[1]),), WORKERS, start_method="fork")

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-_NEUTRAL = {np.add: 0, np.subtract: 0, np.multiply: 1, np.divide: 1}
+# For each operator, the operands that leave the other as it is: {place: value}.
+_NEUTRAL = {np.add: {0: 0, 1: 0}, np.subtract: {1: 0}, np.multiply: {0: 1, 1: 1}, np.divide: {1: 1}}
 
 
 class UntraceableError(TypeError):
@@ -56,13 +57,10 @@ class Traced(NDArrayOperatorsMixin):
         kinds = [type(x) if type(x) in (int, float) else np.result_type(x) for x in inputs]
         *wanted, dtype = ufunc.resolve_dtypes((*kinds, None))
         shape = np.broadcast_shapes(*(getattr(x, "shape", ()) for x in inputs))
-        if ufunc in _NEUTRAL:
-            for kept, other in [inputs, inputs[::-1]][: 1 + (ufunc in (np.add, np.multiply))]:
-                if _all_equal(other, _NEUTRAL[ufunc]) and (kept.shape, kept.dtype) == (
-                    shape,
-                    dtype,
-                ):
-                    return kept
+        for place, neutral in _NEUTRAL.get(ufunc, {}).items():
+            kept = inputs[1 - place]
+            if _all_equal(inputs[place], neutral) and (kept.shape, kept.dtype) == (shape, dtype):
+                return kept
         # NumPy would convert each Python number again at every call.
         pairs = zip(inputs, wanted, strict=True)
         arguments = [x if isinstance(x, Traced) else np.asarray(x, kind) for x, kind in pairs]

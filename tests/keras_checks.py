@@ -1,14 +1,7 @@
-"""`lossfit.keras` on each Keras backend. Keras picks its backend once, so each has a process.
-
-Run `KERAS_BACKEND=jax python tests/test_keras.py FOLDER` to see one backend's failure in full.
-"""
+"""`lossfit.keras` on one backend. test_array_libraries.py runs this in each library's process."""
 
 import contextlib
-import os
 import runpy
-import subprocess
-import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -123,26 +116,15 @@ def check_the_docs(folder):
     assert names["mean"].shape == (ROWS,)
 
 
-@pytest.mark.parametrize("name", ["tensorflow", "jax", "torch"])
-def test_keras_trains_saves_and_loads(name, tmp_path):
-    if not (find_spec("keras") and find_spec(name)):
-        pytest.skip(f"Keras or {name} is not installed")
-    environment = {**os.environ, "KERAS_BACKEND": name, "KERAS_HOME": str(tmp_path)}
-    command = [sys.executable, __file__, tmp_path]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr[-4000:]
-    assert done.stdout.split()[-1] == name
-
-
-if __name__ == "__main__":
+def run(folder):
     import keras
 
     keras.utils.set_random_seed(0)
     check_loss(keras)
     check_padded_sequences_under_mixed_precision(keras)
-    check_fit_save_and_load(keras, Path(sys.argv[1]))
-    check_context_and_censoring(keras, Path(sys.argv[1]))
+    check_fit_save_and_load(keras, folder)
+    check_context_and_censoring(keras, folder)
     if keras.backend.backend() == "torch":  # once is enough, and this backend compiles nothing
         check_the_example()
-        check_the_docs(Path(sys.argv[1]))
-    print(keras.backend.backend())
+        check_the_docs(folder)
+    print("Keras on", keras.backend.backend())
