@@ -28,7 +28,6 @@ from network_cases import (
 )
 from scipy import special
 
-import lossfit
 from lossfit import backend, distributions, heads
 
 CASES = [*DEFAULTS, *OPTIONS, heads.Buckets(smoothing="laplace"), heads.Mixture(family="von_mises")]
@@ -153,8 +152,11 @@ def check_normal_tail(library):
 
 
 def check_vanishing_mixture_weight(library):
-    parts = [distributions.Normal(library.array(np.float32([mean])), 1.0) for mean in (0, 50)]
-    assert_close(distributions.Mixture(parts, [0.0, 1.0]).log_prob(0.0), [-1250.92], 1e-5)
+    def log_prob(*means):
+        parts = [distributions.Normal(mean, 1.0) for mean in means]
+        return (distributions.Mixture(parts, [0.0, 1.0]).log_prob(0.0),)
+
+    assert_close(library.differentiate(log_prob, *single([0], [50]))[0][0], [-1250.92], 1e-5)
 
 
 def check_extreme_concentration(library):
@@ -190,8 +192,9 @@ def check_empty_batch(library):
 
 
 def check_whole_number_labels(library):
-    raw, y = library.array(np.float32([[0.5]])), library.array(np.int32([3]))
-    assert_close(heads.Poisson().loss(raw, y), heads.Poisson().loss([[0.5]], [3]))
+    arrays = *single([[0.5]], [0]), np.int32([3])
+    (loss,), _ = library.differentiate(lambda x, _, y: (heads.Poisson().loss(x, y),), *arrays)
+    assert_close(loss, heads.Poisson().loss([[0.5]], [3]))
 
 
 def check_a_length_for_each_row(library):
@@ -276,8 +279,10 @@ def main(name, folder):
     unneeded = {"lightgbm", "sklearn", "matplotlib", "pandas", *LIBRARIES} - {name}
     assert not unneeded.intersection(sys.modules)
     hide(unneeded)
-    if name == "torch":  # the adapter needs none of them
-        lossfit.torch.HeadLayer("ziln")
+    if name == "torch":
+        import distributed_checks
+
+        distributed_checks.run(Path(folder))
     sweep(name)
     keras_checks.run(Path(folder))
     sys.stdout.flush()
@@ -285,7 +290,7 @@ def main(name, folder):
 
 
 @pytest.mark.parametrize("name", LIBRARIES)
-def test_a_library_alone_agrees_with_numpy_and_serves_keras(name, tmp_path):
+def test_a_library_alone_agrees_with_numpy_and_trains(name, tmp_path):
     if not (find_spec(name) and find_spec("keras")):
         pytest.skip(f"{name} or Keras is not installed")
     command = [sys.executable, __file__, name, tmp_path]

@@ -22,8 +22,7 @@ def of(array: Array) -> Any:
     """The module of array functions for the library that `array` belongs to."""
     if isinstance(array, np.ndarray):
         return numpy_ops
-    # A library that was never imported cannot have made the array.
-    if "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor):
+    if hasattr(type(array), "is_cuda"):  # in sys.modules, torch.compile would inspect every entry
         from lossfit.backend import torch_ops
 
         return torch_ops
@@ -31,11 +30,12 @@ def of(array: Array) -> Any:
         return traced_ops
     if isinstance(array, Symbol):
         return onnx_ops
-    if "jax" in sys.modules and isinstance(array, sys.modules["jax"].Array):
+    # A library that was never imported cannot have made the array.
+    if (jax := sys.modules.get("jax")) and isinstance(array, jax.Array):
         from lossfit.backend import jax_ops
 
         return jax_ops
-    if "tensorflow" in sys.modules and sys.modules["tensorflow"].is_tensor(array):
+    if (tensorflow := sys.modules.get("tensorflow")) and tensorflow.is_tensor(array):
         from lossfit.backend import tensorflow_ops
 
         return tensorflow_ops

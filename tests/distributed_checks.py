@@ -1,14 +1,14 @@
-"""Two DistributedDataParallel workers, on loopback, train as one process does."""
+"""Two DistributedDataParallel workers, on loopback, train as one process does.
+
+test_array_libraries.py runs this in PyTorch's process.
+"""
 
 import os
 import socket
-import subprocess
-import sys
 from datetime import timedelta
-from pathlib import Path
 
-import pytest
 import torch
+import torch._dynamo  # or each worker would import it
 from head_cases import labels_for
 from network_cases import assert_close
 from torch import distributed, nn
@@ -29,7 +29,7 @@ def trained(head, rows=slice(None), wrap=lambda network: network):
     for _ in range(10):
         network.zero_grad()
         layer.loss(model(x), y).backward()
-        for parameter in network.parameters():  # torch.optim takes seconds to import
+        for parameter in network.parameters():
             parameter.data -= 0.1 * parameter.grad
     return network.state_dict()
 
@@ -49,21 +49,16 @@ def work(rank, folder):
     distributed.destroy_process_group()
 
 
-def test_two_workers_match_one_process(tmp_path):
-    loopback = [name for _, name in socket.if_nameindex() if name in ("lo", "lo0")]
-    if not loopback:
-        pytest.skip("no loopback interface that Gloo can be held to")
-    environment = {**os.environ, "GLOO_SOCKET_IFNAME": loopback[0], "OMP_NUM_THREADS": "1"}
-    subprocess.run([sys.executable, __file__, tmp_path], env=environment, check=True, timeout=240)
+def run(folder):
+    """Forked workers import nothing anew. That is safe in a process that has started no threads."""
+    names = [name for _, name in socket.if_nameindex()]
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo" if "lo" in names else "lo0"
+    torch.set_num_threads(1)
+    torch.multiprocessing.start_processes(work, (folder,), WORKERS, start_method="fork")
     alone = [trained(case.fitted(labels_for(case, ROWS))) for case in CASES]
     assert alone[1]["2.shared"].any()
     for rank in range(WORKERS):
-        for found, expected in zip(torch.load(tmp_path / f"{rank}.pt"), alone, strict=True):
+        for found, expected in zip(torch.load(folder / f"{rank}.pt"), alone, strict=True):
             assert list(found) == list(expected)
             for name in expected:
                 assert_close(found[name], expected[name], 1e-5)
-
-
-if __name__ == "__main__":
-    # Forked workers import nothing anew, and a fresh process has no threads to make that unsafe.
-    torch.multiprocessing.start_processes(work, (Path(sys.argv[1]),), WORKERS, start_method="fork")
