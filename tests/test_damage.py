@@ -71,6 +71,15 @@ def entries(name):
         return {entry: archive.read(entry) for entry in archive.namelist() if entry != "checksum"}
 
 
+def changed(text, value, data):
+    node = document = json.loads(text)
+    *way, last = data.draw(st.sampled_from(list(places(document))))
+    for key in way:
+        node = node[key]
+    node[last] = value
+    return json.dumps(document)
+
+
 def check_model(path, contents):
     """The checksum is made to match, as by a tool that rewrites files."""
     checksum = hashlib.sha256(b"".join(contents.values())).hexdigest()
@@ -98,12 +107,7 @@ def test_a_model_with_mutated_bytes(path, name, data):
 def test_a_model_with_a_changed_field(path, name, value, data):
     contents = entries(name)
     entry = data.draw(st.sampled_from([k for k, text in contents.items() if text[:1] == b"{"]))
-    node = document = json.loads(contents[entry])
-    *way, last = data.draw(st.sampled_from(list(places(document))))
-    for key in way:
-        node = node[key]
-    node[last] = value
-    check_model(path, {**contents, entry: json.dumps(document).encode()})
+    check_model(path, {**contents, entry: changed(contents[entry], value, data).encode()})
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -118,4 +122,15 @@ def test_a_model_with_changed_or_truncated_trees(path, new, cut, data):
     trees = re.findall(r"(?s)Tree=.*?\n\n\n", text)
     sizes = " ".join(str(len(tree)) for tree in trees)
     predictor["boosters"][0]["model"] = re.sub("tree_sizes=.*", f"tree_sizes={sizes}", text)
+    check_model(path, {**contents, "predictors/0": json.dumps(predictor).encode()})
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@settings(SEEDED, max_examples=120)
+@given(value=st.sampled_from([*ODD_VALUES, *ODD_TEXT[:8], 1, 2, 5]), data=st.data())
+def test_a_model_with_changed_xgboost_trees(path, value, data):
+    contents = entries("xgboost.lossfit")
+    predictor = json.loads(contents["predictors/0"])
+    booster = predictor["boosters"][0]
+    booster["model"] = changed(booster["model"], value, data)
     check_model(path, {**contents, "predictors/0": json.dumps(predictor).encode()})

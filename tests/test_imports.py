@@ -2,6 +2,8 @@
 
 import subprocess
 import sys
+from importlib import import_module
+from pathlib import Path
 
 import pytest
 
@@ -29,3 +31,27 @@ def test_every_public_name_is_found_on_first_use():
     assert set(lossfit.__all__) <= set(dir(lossfit))
     assert all(hasattr(lossfit, name) for name in dir(lossfit))
     assert not hasattr(lossfit, "Classifier")
+
+
+@pytest.mark.parametrize(
+    ("module", "missing", "extra"),
+    [
+        ("torch", "torch", "torch"),
+        ("keras", "keras", "keras"),
+        ("export", "onnx", "onnx"),
+        ("engines.xgboost", "xgboost", "xgboost"),
+        ("cli.parts", "distributed", "dask"),
+    ],
+)
+def test_a_missing_extra_gives_its_install_command(module, missing, extra, monkeypatch):
+    monkeypatch.setitem(sys.modules, missing, None)
+    monkeypatch.delitem(sys.modules, f"lossfit.{module}", raising=False)
+    with pytest.raises(ImportError, match=rf"needs {missing}: pip install 'lossfit\[{extra}\]'"):
+        import_module(f"lossfit.{module}")
+
+
+def test_so_does_a_model_file_that_needs_one(monkeypatch):
+    monkeypatch.setitem(sys.modules, "xgboost", None)
+    monkeypatch.delitem(sys.modules, "lossfit.engines.xgboost", raising=False)
+    with pytest.raises(ValueError, match=r"Cannot load .* pip install 'lossfit\[xgboost\]'"):
+        lossfit.load(Path(__file__).parent / "models" / "v2" / "xgboost.lossfit")

@@ -1,6 +1,5 @@
 """Exported graphs, run in onnxruntime, against the models that they came from."""
 
-import importlib
 import re
 import sys
 
@@ -285,10 +284,3 @@ def test_the_command_writes_the_graph_and_lists_its_ends(path, monkeypatch, caps
         cli.main()
     assert "Outputs: prediction, prob_zero, q0.05, q0.95" in capsys.readouterr().err
     assert_allclose(outputs(path, feeds(NEW))["prediction"], model.predict(NEW), rtol=1e-6)
-
-
-def test_a_missing_package_gives_its_install_command(monkeypatch):
-    monkeypatch.setitem(sys.modules, "onnx", None)
-    monkeypatch.delitem(sys.modules, "lossfit.export")
-    with pytest.raises(ValueError, match=r"pip install 'lossfit\[onnx\]'"):
-        importlib.import_module("lossfit.export")

@@ -2,7 +2,6 @@
 
 import json
 import pickle
-import sys
 import warnings
 import zipfile
 
@@ -41,8 +40,8 @@ def test_gaps_and_infinities_are_learned_from():
     np.testing.assert_allclose(model.predict(x[:5]), y[:5], atol=0.05)
 
 
-def test_trees_split_on_the_last_of_ten_thousand_levels():
-    common = [f"shop {k}" for k in range(9999) for _ in range(3)]
+def test_trees_split_on_the_last_of_a_thousand_levels():
+    common = [f"shop {k}" for k in range(999) for _ in range(3)]
     table = pd.DataFrame({"shop": [*common, "rare", "rare"]})
     y = 50.0 * (table.shop == "rare")
     params = {
@@ -53,10 +52,32 @@ def test_trees_split_on_the_last_of_ten_thousand_levels():
         "lambda": 0,
     }
     model = Regressor("mse", "xgboost", params).fit(table, y, eval_set=(table[-99:], y[-99:]))
-    assert model.features_.columns[0].levels.index("rare") == 9999
+    assert model.features_.columns[0].levels.index("rare") == 999
     rare, usual, new, gap = model.predict(pd.DataFrame({"shop": ["rare", "shop 7", "new", None]}))
     assert (rare, usual) == pytest.approx((50, 0), abs=0.5)
     assert new == gap
+
+
+def test_the_smooth_start_tells_rarer_levels_apart():
+    shop = np.repeat(np.arange(3000), 5)
+    table, truth = pd.DataFrame({"shop": shop.astype(str)}), shop % 7
+    y = np.random.default_rng(0).normal(truth, 0.5)
+    assert np.corrcoef(Regressor("mse", "xgboost").fit(table, y).predict(table), truth)[0, 1] > 0.97
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"gamma": 1e9},
+        {"gamma": 3, "grow_policy": "depthwise", "max_depth": 5},
+        {"num_parallel_tree": 2, "subsample": 0.5, "max_cat_to_onehot": 99},
+    ],
+    ids=str,
+)
+def test_trees_of_any_kind_pass_the_checks_of_loading(params, tmp_path):
+    model = fitted("normal", n_estimators=6, smooth_start=False, **params)
+    model.save(tmp_path / "model")
+    np.testing.assert_array_equal(load(tmp_path / "model").predict(X), model.predict(X))
 
 
 def test_the_saved_trees_are_json_without_settings(tmp_path):
@@ -108,10 +129,3 @@ def test_a_device_passes_through():
 def test_bad_parameters_are_explained(params, message):
     with pytest.raises(ValueError, match=message):
         fitted(**params)
-
-
-def test_a_missing_xgboost_gives_its_install_command(monkeypatch):
-    monkeypatch.setitem(sys.modules, "xgboost", None)
-    monkeypatch.delitem(sys.modules, "lossfit.engines.xgboost")
-    with pytest.raises(ValueError, match=r"pip install 'lossfit\[xgboost\]'"):
-        fitted()

@@ -3,16 +3,17 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
-import keras
-from keras import ops
-
-from lossfit import backend, heads
+from lossfit import backend, extras, heads
 from lossfit.backend import Array
 from lossfit.distributions import Distribution
 from lossfit.heads import Head, networks
 from lossfit.heads import context as contexts
 from lossfit.heads.context import CENSORED
 from lossfit.heads.labels import as_numbers
+
+with extras.needed("keras", by="lossfit.keras"):
+    import keras
+    from keras import ops
 
 __all__ = ["HeadLayer", "Loss", "labels"]
 
@@ -79,6 +80,7 @@ class HeadLayer(keras.layers.Layer):
         return head.predict(raw)
 
     def distribution(self, outputs: Array, context: Any = None) -> Distribution:
+        """Each row's predictive distribution."""
         head, raw = _split(self._head.given(context), outputs)
         return head.distribution(raw)
 

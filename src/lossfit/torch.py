@@ -5,8 +5,12 @@ from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
-import torch
-from torch import Tensor, nn
+
+from lossfit import extras
+
+with extras.needed("torch", by="lossfit.torch"):
+    import torch
+    from torch import Tensor, nn
 
 from lossfit import backend, torch_loss
 from lossfit.backend import torch_ops
@@ -90,6 +94,7 @@ class HeadLayer(nn.Module):
         return self._on_tensors().predict(_tensor(raw), context=context)
 
     def distribution(self, raw: Tensor, context: Any = None) -> Distribution:
+        """Each row's predictive distribution, on tensors."""
         return self._on_tensors().distribution(_tensor(raw), context=context)
 
     def extra_repr(self) -> str:

@@ -15,6 +15,7 @@ from lossfit import Regressor, heads, model_file
 ROWS, NEW_ROWS, LEVELS = 1200, 8, [0.1, 0.5, 0.9]
 PARAMS = {
     "lightgbm": {"num_iterations": 6, "learning_rate": 0.4, "num_leaves": 4},
+    "xgboost": {"num_boost_round": 6, "learning_rate": 0.4, "max_leaves": 4, "smooth_start": False},
     "mlp": {"members": 2, "width": 8, "depth": 2, "max_rounds": 4, "learning_rate": 0.05},
 }
 
@@ -45,6 +46,7 @@ def examples():
         "von_mises": (heads.VonMises(period=24), 4 * score % 24),
         "exposure": ("zi_gamma", spend),
         "watch_time": (heads.WatchTime(duration="length"), np.minimum(spend, length + age**2 / 9)),
+        "xgboost": ("ziln", spend),
         "mlp": (heads.Ordinal(n_buckets=8), spend),
     }
 

@@ -4,16 +4,17 @@ from typing import Any
 
 import polars as pl
 
+from lossfit import extras
 from lossfit.cli.inputs import Training, comma_list
 from lossfit.cli.terminal import note
 from lossfit.tables import Table
 from lossfit.tables.batch import Batch, Notes
 
-try:
-    import dask.dataframe as dd
+with extras.needed("dask", by="--scheduler", also=("distributed", "pandas", "pyarrow")):
     import distributed
-except ImportError:
-    raise ValueError("--scheduler needs Dask: pip install 'lossfit[dask]'") from None
+    import pandas  # noqa: F401  # without these two, Dask raises an error of its own
+    import pyarrow  # noqa: F401
+    from dask import dataframe as dd
 
 CONNECT_SECONDS = 10
 

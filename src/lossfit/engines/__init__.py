@@ -8,10 +8,6 @@ from lossfit.engines.base import Engine
 _CLASSES = {"lightgbm": "LightGBM", "xgboost": "XGBoost", "mlp": "MLP"}
 
 
-class NotInstalled(ValueError):
-    """An engine's library is missing. The message says how to install it."""
-
-
 def get(name: str) -> type[Engine]:
     if name not in _CLASSES:
         raise ValueError(f"There is no engine named {name!r}. The engines: {', '.join(_CLASSES)}.")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from lossfit import extras
 from lossfit.engines.base import Finished, Fit, Folds, Progress, Sample
 from lossfit.engines.mlp_inputs import Encoding
 from lossfit.engines.mlp_network import Network, Size
@@ -29,13 +30,8 @@ class MLP:
         self, sample: Sample, params: dict[str, Any], threads: int, seed: int, progress: Progress
     ) -> None:
         self.options = options = Options.of(params, len(sample.y))
-        try:
+        with extras.needed("torch", by="Training with engine='mlp'"):
             from lossfit.engines import mlp_training
-        except ModuleNotFoundError as error:
-            if error.name != "torch":
-                raise
-            message = "engine='mlp' needs PyTorch to train: pip install 'lossfit[torch]'"
-            raise ValueError(message) from None
 
         self.sample, self.seed, self.progress = sample, seed, progress
         self.device = mlp_training.find_device(options.device)

@@ -12,18 +12,15 @@ from typing import Any, ClassVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from lossfit.engines import NotInstalled, monotone, trees
+from lossfit import extras
+from lossfit.engines import monotone, trees
 from lossfit.engines.base import Sample
 from lossfit.engines.shard import Role
 from lossfit.heads import Head
 from lossfit.heads.boosters import safe_steps
 
-try:
+with extras.needed("xgboost", by="engine='xgboost'"):
     import xgboost
-except ModuleNotFoundError as error:
-    if error.name != "xgboost":
-        raise
-    raise NotInstalled("engine='xgboost' needs XGBoost: pip install 'lossfit[xgboost]'") from None
 
 DEFAULTS = {
     "learning_rate": 0.2,

@@ -7,11 +7,11 @@ The heads' and distributions' own code runs on the symbols of `backend/symbols.p
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
+from lossfit import extras
 from lossfit.atomic import atomic_write
 from lossfit.backend import Array, onnx_ops
 from lossfit.backend.symbols import ROWS, Symbol
@@ -19,8 +19,8 @@ from lossfit.features import Features
 from lossfit.heads.base import require_range
 from lossfit.model import Model
 
-if not find_spec("onnx"):
-    raise ValueError("Exporting to ONNX needs the onnx package: pip install 'lossfit[onnx]'")
+with extras.needed("onnx", by="Exporting to ONNX"):
+    import onnx  # noqa: F401
 
 from lossfit.export import arrays, graph, predictors, quantiles, special  # noqa: F401
 from lossfit.export.columns import Inputs

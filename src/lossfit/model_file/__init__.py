@@ -11,16 +11,18 @@ import numpy as np
 
 from lossfit import engines, heads
 from lossfit.atomic import atomic_write
+from lossfit.extras import NotInstalled
 from lossfit.features import Features
 from lossfit.heads import registry
 from lossfit.model import Member, Model
-from lossfit.model_file import lightgbm_text
+from lossfit.model_file import lightgbm_text, xgboost_json
 from lossfit.sources import Columns
 
 VERSION = 2
 MAX_BYTES = 2**31  # unpacked
 BOUNDED = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # others unpack past their stated size
 DOCUMENT, CHECKSUM = "model.json", "checksum"
+TREE_CHECKS = {"lightgbm": lightgbm_text.check, "xgboost": xgboost_json.check}
 
 Path = str | os.PathLike[str]
 Built = TypeVar("Built")
@@ -109,6 +111,8 @@ def _unpacked(archive: zipfile.ZipFile) -> Contents:
         raise ValueError("its contents have changed since it was saved")
     try:
         engine = engines.get(document["engine"])
+    except NotInstalled as error:
+        raise _Unusable(error) from None
     except ValueError:
         raise _Unusable(f"it needs the engine {document['engine']!r}. Upgrade lossfit.") from None
     features, members = Features.from_dict(document["features"]), []
@@ -119,29 +123,33 @@ def _unpacked(archive: zipfile.ZipFile) -> Contents:
                 "not your own, upgrade lossfit."
             )
         head = heads.from_dict(saved["head"])
-        if document["engine"] == "lightgbm":
-            lightgbm_text.check(content)
+        if check := TREE_CHECKS.get(document["engine"]):
+            for booster in json.loads(content)["boosters"]:
+                check(booster["model"])
         predictor = engine.predictor.from_bytes(content, len(features.owners), head.n_outputs)
         offset = np.array(saved["offset"], dtype=float).reshape(head.n_outputs)
         members.append(Member(head, predictor, offset, float(saved["weight"])))
     baseline = {k: (float(a), float(b), float(c)) for k, (a, b, c) in document["baseline"].items()}
     model = Model(document["engine"], tuple(members), baseline)
     context = dict(document["context"])
+    if not all(isinstance(column, str | None) for column in context.values()):
+        raise ValueError("its context names no columns")
     _try_out(model, len(features.owners))
     return Contents(model, features, context, document["target"], document["settings"])
 
 
 def _try_out(model: Model, width: int) -> None:
-    """Predict one row, so that parts which do not fit together fail now and not in service."""
+    """Predict two rows, so that parts which do not fit together fail now and not in service."""
     if not model.members or not all(0 <= member.weight <= 1.001 for member in model.members):
         raise ValueError("its members have no valid weights")
-    raws = model.raws(np.zeros((1, width), np.float32), threads=1)
+    raws = model.raws(np.zeros((2, width), np.float32), threads=1)
     if not all(np.isfinite(raw).all() for raw in raws):
         raise ValueError("its outputs are not finite")
     readers = [member.head for member in model.members if member.head.needs_context]
     # There is no telling what context a head of the user's own would accept.
     if all(type(head).__module__.startswith("lossfit.") for head in readers):
-        model.predict(raws, {str(head.reads): np.ones(1) for head in readers}, None, threads=1)
+        context = {str(head.reads): np.array([1, 1e12]) for head in readers}
+        model.predict(raws, context, None, threads=1)
 
 
 def _checksum(contents: Iterable[bytes]) -> bytes:

@@ -1,9 +1,9 @@
 """Checking saved trees. On malformed ones LightGBM can end the process, or never return."""
 
-import json
 import re
 
-MAX_COLUMNS = 2**20  # of one booster: outputs times folds
+from lossfit.model_file.malformed import MAX_COLUMNS, require, require_branching
+
 NUMBER = r"-?+(?:\d++(?:\.\d++)?+(?:e[-+]\d++)?+|inf|nan)"
 NUMBERS = re.compile(rf" *+(?:{NUMBER}(?: ++|\Z))*+", re.ASCII)
 LAYOUT = re.compile(
@@ -20,21 +20,20 @@ FOR_EACH_SPLIT = (
 )
 
 
-def check(content: bytes) -> None:
-    """Raise unless every booster in a predictor's entry is as LightGBM writes them."""
-    for booster in json.loads(content)["boosters"]:
-        if not (found := LAYOUT.fullmatch(booster["model"])):
-            raise ValueError("its trees are malformed")
-        trees, columns = re.split("(?=Tree=)", found["trees"])[1:], int(found["columns"])
-        _require(0 < columns <= MAX_COLUMNS and len(trees) % columns == 0)
-        _require(list(map(len, trees)) == list(map(int, found["sizes"].split())))
-        for tree in trees:
-            _check_tree(tree, int(found["last_feature"]) + 1)
+def check(text: str) -> None:
+    """Raise unless a booster is as LightGBM writes them."""
+    require((found := LAYOUT.fullmatch(text)) is not None)
+    assert found
+    trees, columns = re.split("(?=Tree=)", found["trees"])[1:], int(found["columns"])
+    require(0 < columns <= MAX_COLUMNS and len(trees) % columns == 0)
+    require(list(map(len, trees)) == list(map(int, found["sizes"].split())))
+    for tree in trees:
+        _check_tree(tree, int(found["last_feature"]) + 1)
 
 
 def _check_tree(text: str, n_features: int) -> None:
     lines = [line.partition("=") for line in text.rstrip("\n").split("\n")[1:]]
-    _require(all(NUMBERS.fullmatch(values) for _, _, values in lines))
+    require(all(NUMBERS.fullmatch(values) for _, _, values in lines))
     fields = {name: values.split() for name, _, values in lines}
 
     def whole(name: str) -> list[int]:
@@ -48,24 +47,18 @@ def _check_tree(text: str, n_features: int) -> None:
         lengths["leaf_weight"] = 0
     if sets:
         ends = whole("cat_boundaries")
-        _require(sets > 0 and ends[0] == 0 and ends == sorted(ends))
+        require(sets > 0 and ends[0] == 0 and ends == sorted(ends))
         lengths |= {"cat_boundaries": sets + 1, "cat_threshold": ends[-1]}
     if is_linear:
-        _require(min(terms := whole("num_features")) >= 0)
+        require(min(terms := whole("num_features")) >= 0)
         lengths |= dict.fromkeys(("leaf_const", "num_features"), leaves)
         lengths |= dict.fromkeys(("leaf_features", "leaf_coeff"), sum(terms))
-    _require(len(lines) == len(fields) and lengths == {k: len(v) for k, v in fields.items()})
+    require(len(lines) == len(fields) and lengths == {k: len(v) for k, v in fields.items()})
 
-    left, right = whole("left_child"), whole("right_child")
+    children = dict(enumerate(zip(whole("left_child"), whole("right_child"), strict=True)))
     nodes = [*range(-leaves, 0), *range(1, leaves - 1)]  # leaves count down from -1
-    _require(leaves == 1 or sorted(left + right) == nodes)
-    _require(not any(0 <= child <= at for side in (left, right) for at, child in enumerate(side)))
-    _require(all(0 <= column < n_features for column in whole("split_feature")))
-    _require(all(0 <= column < n_features for column in whole("leaf_features")))
+    require_branching(children, nodes if leaves != 1 else [])
+    require(all(0 <= column < n_features for column in whole("split_feature")))
+    require(all(0 <= column < n_features for column in whole("leaf_features")))
     splits = zip(whole("decision_type"), fields["threshold"], strict=True)
-    _require(all(0 <= int(threshold) < sets for kind, threshold in splits if kind & 1))
-
-
-def _require(condition: bool) -> None:
-    if not condition:
-        raise ValueError("its trees are malformed")
+    require(all(0 <= int(threshold) < sets for kind, threshold in splits if kind & 1))
