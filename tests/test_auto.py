@@ -6,6 +6,7 @@ from scipy import special, stats
 
 from lossfit import Regressor, distributions, heads
 from lossfit.distributions.pooling import crps_products
+from lossfit.heads.rows import Observed
 from lossfit.selection import blending, diagnosis, splits
 
 
@@ -49,7 +50,7 @@ def test_crps_products_give_the_crps_of_any_blend(rng):
 def test_blend_weights_recover_a_mixture_and_drop_a_stranger(rng):
     parts = [distributions.Normal(np.full(4000, loc), 1.0) for loc in (0, 4, 20)]
     y = rng.normal(4 * (rng.random(4000) < 0.7))
-    weights = blending.blend_weights(parts, y, np.ones(4000), "crps", seed=0)
+    weights = blending.blend_weights(parts, Observed(y, np.ones(4000), {}), "crps", seed=0)
     np.testing.assert_allclose(weights, [0.3, 0.7, 0], atol=0.05)
 
 
@@ -59,7 +60,8 @@ def test_each_metric_picks_the_member_that_serves_it(rng, metric):
     y = rng.gamma(50, mean / 50)
     true_shape = distributions.Gamma(mean * np.exp(rng.normal(0, 0.15, 3000)), 25.0)
     true_mean = distributions.Gamma(mean, 0.2)
-    weights = blending.blend_weights([true_shape, true_mean], y, np.ones(3000), metric, seed=0)
+    observed = Observed(y, np.ones(3000), {})
+    weights = blending.blend_weights([true_shape, true_mean], observed, metric, seed=0)
     assert weights[int(metric != "crps")] > 0.8
 
 
@@ -207,3 +209,13 @@ def test_threads_change_no_prediction(rng, head):
     model = Regressor(head, n_jobs=1).fit(X[:1500], rng.gamma(2, np.exp(X[:1500, 0])))
     alone = model.predict(X)
     np.testing.assert_allclose(model.set_params(n_jobs=2).predict(X), alone, rtol=1e-12)
+
+
+@pytest.mark.parametrize("rows", [60, 200, 2000])
+def test_chance_seldom_makes_a_peak_and_real_ones_are_found(rows):
+    def with_several(labels):
+        return np.mean([diagnosis.Shape.of(y, np.ones(rows)).peaks > 1 for y in labels])
+
+    rng = np.random.default_rng(0)
+    assert with_several(rng.uniform(-1, 1, (50, rows))) <= 0.1
+    assert with_several(rng.normal(rng.choice([-3, 3], (50, rows)))) >= 0.9

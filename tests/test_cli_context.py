@@ -180,3 +180,21 @@ def test_a_mistake_is_one_message(run, table, line, message):
     status, out, err = run(f"fit t.csv --target value --save m {line}", table)
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert message in err
+
+
+def test_drift_takes_a_model_that_was_fitted_on_arrays(run, table):
+    Regressor("lognormal").fit(table[["x"]].to_numpy(), table["truth"].to_numpy()).save("model")
+    assert run("drift model t.csv --target truth", table[["truth", "x"]])[0] == 0
+    assert run("drift model t.csv --target truth", table.select(pl.col("truth") * 2, "x"))[0] == 1
+
+
+def test_the_quantile_head_gives_each_of_its_levels(run, table):
+    model = Regressor("quantile").fit(table[["x"]], table["truth"])
+    model.save("model")
+    found = model.predict(table, "quantiles")
+    below = (table[["truth"]].to_numpy() < found).mean(axis=0)
+    np.testing.assert_allclose(below, [0.1, 0.5, 0.9], atol=0.03)
+    written = pl.read_csv(io.StringIO(run("predict model t.csv --quantiles 0.9,0.1", table)[1]))
+    np.testing.assert_allclose(written[["q0.1", "prediction", "q0.9"]], found, rtol=1e-6)
+    status, _, message = run("predict model t.csv --quantiles 0.95", table)
+    assert (status, "only the quantiles 0.1, 0.5, 0.9" in message) == (2, True)

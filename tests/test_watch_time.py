@@ -100,8 +100,9 @@ def test_log_prob_is_the_slope_of_the_cdf():
     dist, _, _ = some_rows("looping")
     for x in dist.quantile([0.45, 0.7, 0.85, 0.99]).T:
         step = 1e-9 * x
-        slope = (dist.cdf(x + step) - dist.cdf(x - step)) / (2 * step)
-        assert_allclose(np.exp(dist.log_prob(x)), slope, rtol=1e-3)
+        # A step to one side may cross into a piece of another density.
+        slopes = [(dist.cdf(x + side) - dist.cdf(x)) / side for side in (step, -step)]
+        assert np.isclose(slopes, np.exp(dist.log_prob(x)), rtol=1e-4, atol=0).any(axis=0).all()
 
 
 def test_capped_plays_put_an_atom_on_each_length_and_nothing_beyond():

@@ -45,6 +45,7 @@ class Drift:
 
     @property
     def refit_due(self) -> bool:
+        """Whether any check has moved."""
         return any(check.moved for check in self.checks)
 
     def __str__(self) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from lossfit.distributions import Distribution, Mixture
 from lossfit.engines.base import Predictor
-from lossfit.heads import Head
+from lossfit.heads import Head, Quantile
 from lossfit.heads.context import Context, taken
 from lossfit.heads.labels import from_codes
 
@@ -64,8 +64,11 @@ class Model:
     def _predict(
         self, raws: list[np.ndarray], context: Context, statistic: str | None
     ) -> np.ndarray:
+        head = self.members[0].head
         if statistic is None and len(raws) == 1:
-            return self.members[0].head.predict(raws[0], context=context or None)
+            return head.predict(raws[0], context=context or None)
+        if statistic == "quantiles" and isinstance(head, Quantile):
+            return head.quantiles(raws[0])
         return self.summary(self.distribution(raws, context), statistic)
 
     def summary(self, distribution: Distribution, statistic: str | None) -> np.ndarray:

@@ -96,13 +96,15 @@ class Regressor(RegressorMixin, BaseEstimator):
 
     def predict(self, X: Any, statistic: str | None = None, *, exposure: Any = None) -> np.ndarray:
         """The mean, or else the "median" or "mode"; a point head's own estimate; or, for ordered
-        categories, the median category. X may also be one row as a dict, or a list of dicts."""
+        categories, the median category. The quantile head also gives "quantiles", a column for each
+        of its levels. X may also be one row as a dict, or a list of dicts."""
         if cluster.is_dask(X):
             return cluster.predict(self, X, statistic, exposure)
         raws, context = self._outputs(X, exposure)
         return self.model_.predict(raws, context, statistic, _threads(self.n_jobs))
 
     def predict_distribution(self, X: Any, *, exposure: Any = None) -> Distribution:
+        """Each row's distribution, with its quantiles, chances, modes and scores."""
         if cluster.is_dask(X):
             raise TypeError(
                 "Distributions are held in memory. For a Dask frame, call predict_distribution "

@@ -31,7 +31,8 @@ def drift(
         raise ValueError("The model does not know its target's name: give --target.")
     y = inputs.read_labels(table, table.find(target), ordered=fitted.heads_[0].order is not None)
     used = y.is_not_null()
-    X, keywords = inputs.model_inputs(table, fitted, exposure, used)
+    others = [table.find(name) for name in (target, weight, censored) if name]
+    X, keywords = inputs.model_inputs(table, fitted, exposure, used, others)
     if censored or "censored" in fitted.context_columns_:
         if not (censored := censored or fitted.context_columns_["censored"]):
             raise ValueError("The model was fitted on censored labels: give --censored.")

@@ -5,8 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from lossfit.cli import terminal
-from lossfit.cli.predict import _number
+from lossfit.cli import options, terminal
 
 
 def export(
@@ -22,7 +21,7 @@ def export(
     from lossfit.export import write
 
     refuse_overwriting(out, model)
-    levels = [_number("--quantiles", text) for text in comma_list(quantiles)]
+    levels = [options.number("--quantiles", text) for text in comma_list(quantiles)]
     fitted = load(model)
     ends = write(out, fitted.model_, fitted.features_, fitted.context_columns_, levels)
     terminal.note(f"Wrote {out}.")

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -163,12 +164,16 @@ def read_training(
 
 
 def model_inputs(
-    table: Table, model: "Regressor", exposure: str | None = None, used: pl.Series | None = None
+    table: Table,
+    model: "Regressor",
+    exposure: str | None = None,
+    used: pl.Series | None = None,
+    others: Collection[str] = (),
 ) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
     """The model's features, and the keywords that it needs beside them to predict.
 
     `exposure` names a column in place of the one that the model remembers. It must be filled in on
-    the `used` rows, by default all.
+    the `used` rows, by default all. `others` are columns that are known to be no features.
     """
     keywords: dict[str, pl.Series] = {}
     if "exposure" in model.context_columns_:
@@ -184,7 +189,7 @@ def model_inputs(
     columns = model.features_.columns
     if model.features_.named:
         names = [column.name for column in columns]
-    elif len(names := [name for name in table.columns if name != exposure]) != len(columns):
+    elif len(names := [n for n in table.columns if n not in (exposure, *others)]) != len(columns):
         raise ValueError(
             f"The model was fitted on {len(columns)} columns with no names, so {table.source} must "
             f"have just those, in order; it has {len(names)}."

@@ -1,5 +1,6 @@
-"""Options that `fit` and `compare` share."""
+"""Options that several commands share."""
 
+import math
 from typing import Annotated
 
 from typer import Option
@@ -25,3 +26,12 @@ AnglePeriod = Annotated[
 Order = Annotated[
     list[str] | None, Option(metavar="A,B,C", help="The target's categories, lowest first.")
 ]
+
+
+def number(flag: str, text: str) -> float:
+    try:
+        if math.isfinite(number := float(text)):
+            return number
+    except ValueError:
+        pass
+    raise ValueError(f"{flag} takes numbers with commas between them; got {text!r}.")

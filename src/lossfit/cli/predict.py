@@ -1,6 +1,5 @@
 """`lossfit predict`."""
 
-import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, nullcontext
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from lossfit.cli import terminal
+from lossfit.cli import options, terminal
 
 if TYPE_CHECKING:
     from lossfit import Regressor
@@ -52,7 +51,7 @@ def predict(
     refuse_overwriting(out, model, file)
     fitted = load(model)
     order = fitted.heads_[0].order
-    levels = {f"q{text}": _number("--quantiles", text) for text in comma_list(quantiles)}
+    levels = {f"q{text}": options.number("--quantiles", text) for text in comma_list(quantiles)}
     limits = {f"prob_above_{text}": _limit(text, order) for text in comma_list(prob_above)}
     own_names = {"prediction", *levels, *limits, *_extras(fitted)}
 
@@ -95,8 +94,15 @@ def _outputs(
     levels: dict[str, float],
     limits: dict[str, float],
 ) -> dict[str, Any]:
+    from lossfit import heads
+
     if not (levels or limits or _extras(model)):
         return {"prediction": model.predict(X, statistic, **context)}
+    if isinstance(head := model.heads_[0], heads.Quantile) and not (limits or statistic):
+        fitted = dict(zip(head.levels, model.predict(X, "quantiles").T, strict=True))
+        if not set(levels.values()) <= fitted.keys():
+            raise ValueError(f"The model has only the quantiles {', '.join(map(str, fitted))}.")
+        return {"prediction": fitted[0.5]} | {name: fitted[at] for name, at in levels.items()}
     distribution = model.predict_distribution(X, **context)
     outputs = {"prediction": model.model_.summary(distribution, statistic)}
     outputs |= {name: getattr(distribution, name)() for name in _extras(model)}
@@ -116,17 +122,8 @@ def _limit(text: str, order: Any) -> float:
         # Commas part the values, so 1,000 would quietly ask about 1 and 0.
         if text.startswith("0") and text[1:2].isdigit():
             raise ValueError("Write --prob-above with no thousands separator, as in 1000.")
-        return _number("--prob-above", text)
+        return options.number("--prob-above", text)
     names = [str(level) for level in order]
     if text not in names:
         raise ValueError(f"--prob-above takes one of {', '.join(names)}; got {text!r}.")
     return names.index(text)
-
-
-def _number(flag: str, text: str) -> float:
-    try:
-        if math.isfinite(number := float(text)):
-            return number
-    except ValueError:
-        pass
-    raise ValueError(f"{flag} takes numbers with commas between them; got {text!r}.")

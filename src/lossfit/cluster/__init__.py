@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from lossfit.heads import Head
 from lossfit.model import Model
 from lossfit.selection.problem import Problem
@@ -38,10 +40,12 @@ def predict(model: Any, X: Any, statistic: str | None, exposure: Any) -> Any:
     """A lazy series for a frame, or array for an array, with the partitions of X."""
     import dask
 
+    if statistic == "quantiles":
+        raise TypeError("With Dask, ask for the quantiles within X.map_partitions.")
     shared = dask.delayed(model, traverse=False)  # sent to each worker once
     if hasattr(X, "chunks"):
         X, beside = X.rechunk({1: -1}), exposure[:, None] if is_dask(exposure) else exposure
-        return X.map_blocks(_of_block, shared, statistic, beside, drop_axis=1, dtype=float)
+        return X.map_blocks(_of_block, shared, statistic, beside, drop_axis=1, meta=np.empty(0))
     kind = model.predict(X._meta, statistic, exposure=None if exposure is None else 1).dtype
     meta = ("prediction", kind if kind.kind == "f" else object)
     return X.map_partitions(_of_partition, shared, statistic, exposure, meta=meta)

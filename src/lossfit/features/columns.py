@@ -14,7 +14,7 @@ import numpy as np
 from lossfit.features.cells import Kind, as_days, as_levels, as_numbers, kind_of
 from lossfit.features.table import MAX_COLUMNS, Table
 
-MAX_LEVELS = 10_000  # a category keeps its commonest levels; the others count as missing
+MAX_LEVELS = 200_000  # a category keeps its commonest levels; the others count as missing
 DATE_PARTS = ("days", "weekday", "month", "hour")
 PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.int32}
 # The powers of two that engines can tell apart: trees take less than 1e-35 for zero.

@@ -11,6 +11,8 @@ EXPLANATION = "Rows are ranked by their rates, so merely knowing the exposure ea
 
 
 class Rates(NamedTuple):
+    """Labels and predictions for one unit of exposure, and weights that carry the exposure."""
+
     y: np.ndarray
     prediction: np.ndarray
     weight: np.ndarray

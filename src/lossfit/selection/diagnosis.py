@@ -40,6 +40,7 @@ class Shape:
         rest = values != 0 if is_non_negative else np.ones(len(values), bool)
         tails = weighted.quantile(values[rest], mass[rest], np.array([0.01, 0.5, 0.99]))
         is_whole = is_non_negative and values[-1] < 1e15 and bool((values % 1 == 0).all())
+        rest_rows = int(np.count_nonzero(y)) if is_non_negative else len(y)
         return cls(
             rows=len(y),
             levels=len(values),
@@ -50,7 +51,7 @@ class Shape:
             is_amount=is_non_negative and bool(values[0] < 0.75 * tails[1]),
             lean=_lean(tails),
             log_lean=_lean(np.log(tails)) if is_non_negative else 1.0,
-            peaks=_peaks(values[rest], mass[rest], tails, len(y)),
+            peaks=_peaks(values[rest], mass[rest], tails, rest_rows),
         )
 
 
@@ -138,8 +139,10 @@ def _peaks(values: np.ndarray, mass: np.ndarray, tails: np.ndarray, rows: int) -
     if not tails[2] > tails[0]:
         return 1
     place = (values - tails[0]) / (tails[2] - tails[0])
-    counts = np.histogram(place, 61, (-0.1003, 1.1), weights=mass)[0]
-    height = ndimage.gaussian_filter1d(counts, 2 if rows > 1000 else 3, mode="constant")
+    counts = np.histogram(place, 61, (-0.1003, 1.1), weights=mass * rows / mass.sum())[0]
+    width = 2 if rows > 1000 else 3
+    height = ndimage.gaussian_filter1d(counts, width, mode="constant")
     rim = np.minimum(np.maximum.accumulate(height), np.maximum.accumulate(height[::-1])[::-1])
-    in_dip = (height < 0.8 * rim) & (rim > 0.1 * height.max())
+    noise = np.sqrt((rim + height) / (2 * np.sqrt(np.pi) * width))  # of smoothed Poisson counts
+    in_dip = (height < 0.8 * rim) & (rim > 0.1 * height.max()) & (rim - height > 2.3 * noise)
     return 1 + int((np.diff(in_dip.astype(int)) > 0).sum())
