@@ -10,7 +10,12 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 # For each operator, the operands that leave the other as it is: {place: value}.
-_NEUTRAL = {np.add: {0: 0, 1: 0}, np.subtract: {1: 0}, np.multiply: {0: 1, 1: 1}, np.divide: {1: 1}}
+_NEUTRAL: dict[np.ufunc, dict[int, int]] = {
+    np.add: {0: 0, 1: 0},
+    np.subtract: {1: 0},
+    np.multiply: {0: 1, 1: 1},
+    np.divide: {1: 1},
+}
 
 
 class UntraceableError(TypeError):
