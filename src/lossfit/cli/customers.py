@@ -24,7 +24,7 @@ def customers(rows: int, seed: int = 0) -> pl.DataFrame:
     spend = orders * rng.lognormal(3.3 + 0.8 * means + 0.7 * business, 0.6)
     age = np.where(rng.random(rows) < 0.2, np.nan, np.clip(rng.normal(38 + 8 * means, 10), 18, 90))
     table = {
-        "signup_date": np.datetime64("2025-01-01") + rng.integers(0, 365, rows),
+        "signup_date": np.datetime64("2025-01-01") + rng.integers(0, 365, rows).astype("m8[D]"),
         "channel": np.array(list(CHANNELS))[channel],
         "country": np.array(list(COUNTRIES))[country],
         "business": business,

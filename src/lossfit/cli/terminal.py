@@ -28,20 +28,16 @@ def progress_bar() -> Iterator[Callable[..., None]]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-    console = Console(stderr=True)
+    if not (console := Console(stderr=True)).is_terminal:
+        yield lambda *_: None
+        return
     columns = [
         TextColumn("{task.description}", markup=False),
         BarColumn(),
         TextColumn("{task.completed:,} {task.fields[unit]}"),
         TimeElapsedColumn(),
     ]
-    with Progress(
-        *columns,
-        console=console,
-        transient=True,
-        redirect_stdout=False,
-        disable=not console.is_terminal,
-    ) as bar:
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("Preparing", total=None, unit="rounds")
 
         def show(what: str, done: int, total: int | None = None, unit: str = "rounds") -> None:
