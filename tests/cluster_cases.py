@@ -10,7 +10,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, wait
 
 from lossfit import Regressor, cli, load
 from lossfit.cluster import partitions
@@ -59,7 +59,7 @@ def test_a_fit_is_as_good_as_a_local_one(frame, head, engine, monkeypatch):
     model = Regressor(head, engine).fit(frame.drop(columns="spend"), frame.spend)
     local = Regressor(head, engine).fit(TRAIN.drop(columns="spend"), TRAIN.spend)
     assert crps(model) < 1.01 * crps(local)
-    assert len(gathered[0].y) < 1.1 * SAMPLE_ROWS
+    assert len(gathered[0][0].y) < 1.1 * SAMPLE_ROWS
     lazy = model.predict(frame)
     assert np.allclose(lazy.compute(), model.predict(TRAIN))
     assert lazy.sum().compute() == pytest.approx(TRAIN.spend.sum(), rel=0.02)
@@ -87,7 +87,7 @@ def test_arrays_are_taken_too(client):
     lazy = da.from_array(rows, chunks=(200, 1))
     model = Regressor("mse").fit(lazy[:, :2], lazy[:, 2])
     expected = Regressor("mse").fit(rows[:, :2], rows[:, 2]).predict(rows[:, :2])
-    assert np.corrcoef(model.predict(lazy[:, :2]).compute(), expected)[0, 1] > 0.95
+    np.testing.assert_allclose(model.predict(lazy[:, :2]).compute(), expected)
 
 
 def test_mistakes_are_named(frame):
@@ -102,16 +102,27 @@ def test_mistakes_are_named(frame):
         Regressor().fit(X, y, eval_set=(X, y))
 
 
-def test_killing_a_worker_gives_a_clear_error(client, frame):
-    victim = min(client.run(os.getpid).values())
-    # A moment after a round, so that the workers are likely to be within the next.
+@pytest.mark.parametrize("moment", ["within a round", "before its answer is fetched"])
+def test_killing_a_worker_gives_a_clear_error(client, frame, moment, monkeypatch):
+    client.wait_for_workers(2)
+    victim, gather = min(client.run(os.getpid).values()), client.gather
     killer = threading.Timer(0.01, os.kill, (victim, signal.SIGKILL))
+
+    def gather_too_late(calls):
+        wait(calls)
+        killer.start()
+        killer.join()
+        return gather(calls)
+
+    def after_a_round(*_):
+        if moment != "within a round":
+            monkeypatch.setattr(client, "gather", gather_too_late)
+        elif not killer.ident:
+            killer.start()
+
     model = Regressor("ziln", engine_params={"early_stopping_round": 0})
     with pytest.raises(ConnectionError, match=r"during the fit.*No model was made"):
-        model.fit(
-            frame.drop(columns="spend"),
-            frame.spend,
-            progress=lambda *_: killer.ident or killer.start(),
-        )
+        model.fit(frame.drop(columns="spend"), frame.spend, progress=after_a_round)
+    monkeypatch.undo()
     assert not hasattr(model, "model_")
     assert client.submit(sum, [1, 2]).result(timeout=30) == 3  # the cluster still works

@@ -46,8 +46,13 @@ def spread(client: Client, inputs: Inputs, seed: int) -> dict[str, list[Partitio
     return found
 
 
-def sample(client: Client, partitions: Sequence[Partition]) -> Inputs:
-    return joined(client.gather([client.submit(taken, p.inputs, p.sampled) for p in partitions]))
+def sample(client: Client, shares: list[list[Partition]]) -> tuple[Inputs, list[np.ndarray]]:
+    """The sample in the table's order, wherever it lay, and where each worker's rows are in it."""
+    ordered = sorted((p for share in shares for p in share), key=lambda p: p.number)
+    parts = client.gather([client.submit(taken, p.inputs, p.sampled) for p in ordered])
+    numbers = np.repeat([p.number for p in ordered], [len(p.sampled) for p in ordered])
+    places = [np.flatnonzero(np.isin(numbers, [p.number for p in share])) for share in shares]
+    return joined(parts), places
 
 
 def taken(inputs: Inputs, rows: np.ndarray) -> Inputs:

@@ -1,9 +1,6 @@
 """The client's side of a fit. It decides everything on a sample, and the workers grow the trees."""
 
 import itertools
-import uuid
-from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,11 +9,11 @@ import numpy as np
 from distributed.comm import get_address_host
 
 from lossfit import engines
-from lossfit.cluster import Inputs, member, partitions, process
+from lossfit.cluster import Inputs, member, partitions
+from lossfit.cluster.crew import Crew
 from lossfit.cluster.partitions import Partition
-from lossfit.cluster.process import Lost, Process
 from lossfit.engines.additive import Additive
-from lossfit.engines.base import Finished, Fit, Folds, Sample
+from lossfit.engines.base import Finished, Fit, Folds
 from lossfit.engines.shard import Shard
 from lossfit.engines.trees import Team, TreeEngine
 from lossfit.heads import Head, labels
@@ -24,8 +21,6 @@ from lossfit.model import Model
 from lossfit.selection import training
 from lossfit.selection.problem import Problem
 from lossfit.selection.training import Settings
-
-HEARTBEAT = 1.0  # seconds between checks that every worker is still there
 
 
 def train(
@@ -43,18 +38,18 @@ def train(
     if not client.nthreads():
         raise ValueError("The Dask cluster has no workers. Start one with: dask worker ADDRESS")
     placed = partitions.spread(client, inputs, settings.seed)
-    some = partitions.sample(client, list(itertools.chain(*placed.values())))
+    some, places = partitions.sample(client, list(placed.values()))
     X, y, weight, time, groups, context = some
     problem = Problem.of(heads, X, y, weight, None, time, groups, context)
     if problem.own_rows <= training.SMALL_TABLE:  # the sample is the whole table
         return training.train(problem, settings), problem
-    crew = _Crew(client, list(placed))
+    crew = Crew(client, list(placed))
     try:
         # On the sample, this checks the parameters before any worker meets them.
         local = kind(
             problem.sample, settings.params, settings.threads, settings.seed, settings.progress
         )
-        engine = _Engine(crew, local, some, placed)
+        engine = _Engine(crew, local, some, places)
         engine.load(problem, placed, settings, n_jobs)
         del placed  # the workers can now let go of the frames
         return training.train(problem, settings, engine), problem
@@ -62,65 +57,12 @@ def train(
         crew.stop()
 
 
-class _Crew:
-    """One process beside each worker."""
-
-    def __init__(self, client: distributed.Client, workers: list[str]) -> None:
-        self.client, self.workers, self.job = client, workers, uuid.uuid4().hex
-        self.processes = [self._on(worker, Process, self.job) for worker in workers]
-
-    def all(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
-        return self.each(function, dict.fromkeys(range(len(self.workers)), arguments))
-
-    def each(self, function: Callable[..., Any], arguments: dict[int, Sequence[Any]]) -> list[Any]:
-        """Call a function in the processes of these ranks, all at once."""
-        calls = [
-            self._on(self.workers[rank], Process.call, self.processes[rank], function, *own)
-            for rank, own in arguments.items()
-        ]
-        waiting = set(calls)
-        while waiting:
-            try:
-                done, waiting = distributed.wait(waiting, HEARTBEAT, "FIRST_COMPLETED")
-            except TimeoutError:
-                self._require_workers()
-                continue
-            for call in done:
-                self._result(call)
-        return self.client.gather(calls)
-
-    def stop(self) -> None:
-        with suppress(OSError):  # processes end with a scheduler that cannot be reached
-            self.client.run(process.stop, self.job, on_error="ignore")
-
-    def _on(self, worker: str, function: Callable[..., Any], *arguments: Any) -> distributed.Future:
-        return self.client.submit(function, *arguments, workers=[worker], pure=False)
-
-    def _result(self, call: distributed.Future) -> None:
-        if call.status == "finished":
-            return
-        error = call.exception() if call.status == "error" else Lost("the cluster dropped a task")
-        if type(error) in (ValueError, TypeError):  # the user's own mistake
-            raise error
-        self._require_workers()
-        raise ConnectionError(
-            f"A Dask worker failed during the fit: {error}. No model was made; fit again."
-        ) from error
-
-    def _require_workers(self) -> None:
-        if gone := sorted(set(self.workers) - set(self.client.nthreads())):
-            raise ConnectionError(
-                f"The Dask worker {gone[0]} left during the fit, and its rows with it. No model "
-                "was made; fit again."
-            )
-
-
 class _Engine:
     def __init__(
-        self, crew: _Crew, local: TreeEngine, some: Inputs, placed: dict[str, list[Partition]]
+        self, crew: Crew, local: TreeEngine, some: Inputs, places: list[np.ndarray]
     ) -> None:
         self.crew, self.local, self.some, self.jobs = crew, local, some, itertools.count()
-        self.ends = np.cumsum([sum(len(p.sampled) for p in own) for own in placed.values()])
+        self.places = places
 
     def load(
         self, problem: Problem, placed: dict[str, list[Partition]], settings: Settings, n_jobs: Any
@@ -152,11 +94,11 @@ class _Engine:
         time, groups = self.some.time, self.some.groups
         latest = None if time is None else np.asarray(time)[trained].max()
         barred = None if groups is None else np.array(list(set(np.asarray(groups)[held_out])))
-        masks = np.split(trained, self.ends[:-1])
+        masks = [trained[own] for own in self.places]
         crew.each(
             member.begin, {k: (job, head, mask, latest, barred) for k, mask in enumerate(masks)}
         )
-        fit = self.local.boosted(head, folds, _Shards(crew, job, head, self.local.sample, folds))
+        fit = self.local.boosted(head, folds, _Shards(self, job, head, folds))
 
         def finish(rows: np.ndarray | None) -> Finished:
             finished = fit.finish(rows)
@@ -175,9 +117,9 @@ class _Engine:
 class _Shards(Shard):
     """The workers' shards as one. Its own rows are the sample, whose raw outputs follow theirs."""
 
-    def __init__(self, crew: _Crew, job: int, head: Head, sample: Sample, folds: Folds) -> None:
-        super().__init__(head, sample, folds.train, None, 1)
-        self.crew, self.job = crew, job
+    def __init__(self, engine: _Engine, job: int, head: Head, folds: Folds) -> None:
+        super().__init__(head, engine.local.sample, folds.train, None, 1)
+        self.crew, self.job, self.places = engine.crew, job, np.concatenate(engine.places)
 
     def start_from(self, start: Additive) -> None:
         super().start_from(start)
@@ -201,4 +143,4 @@ class _Shards(Shard):
 
     def _follow(self, method: str, *arguments: Any) -> None:
         raws, sizes = zip(*self.crew.all(member.moved, self.job, method, *arguments), strict=True)
-        self.raw[:], self.sizes = np.concatenate(raws), sizes[0]
+        self.raw[self.places], self.sizes = np.concatenate(raws), sizes[0]
