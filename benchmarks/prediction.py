@@ -76,8 +76,10 @@ def customers(rows: int) -> tuple[pl.DataFrame, np.ndarray]:
     return pl.DataFrame(columns), (rng.random(rows) < 0.6) * rng.lognormal(size, 0.5)
 
 
-def microseconds(call: Callable[..., Any], *args: Any) -> float:
-    return 1e6 * min(timeit.repeat(partial(call, *args), number=20, repeat=25)) / 20
+def microseconds(*calls: Callable[[], Any]) -> np.ndarray:
+    """The calls take turns, so that a slow spell of the machine falls on them all."""
+    seconds = [[timeit.timeit(call, number=20) for call in calls] for _ in range(40)]
+    return 1e6 * np.min(seconds, axis=0) / 20
 
 
 def interval(model: Regressor, row: Any) -> np.ndarray:
@@ -94,7 +96,7 @@ def one_row(threads: int) -> None:
     )
     report.header(title, "Head", "NumPy", "pandas", "Polars", "dict", "Two quantiles of a dict")
     for head in ("mse", "ziln", "ordinal", "auto"):
-        cells = []
+        calls = []
         for table in (array, frame):
             model = Regressor(head, n_jobs=threads).fit(table, y)
             largest = max(boosters_of(model), key=lightgbm.Booster.num_trees)
@@ -102,11 +104,13 @@ def one_row(threads: int) -> None:
             if table is frame:
                 levels = (column.levels for column in model.features_.columns)
                 bare.pandas_categorical = [list(some) for some in levels if some]
-            ours, theirs = (microseconds(each.predict, table[:1]) for each in (model, bare))
-            cells.append(f"{ours:,.0f} ({ours / theirs:.2f})")
+            calls += [partial(each.predict, table[:1]) for each in (model, bare)]
         record = X.row(0, named=True)
-        cells += [f"{microseconds(model.predict, row):,.0f}" for row in (X[:1], record)]
-        cells.append("" if head == "mse" else f"{microseconds(interval, model, record):,.0f}")
+        calls += [partial(model.predict, row) for row in (X[:1], record)]
+        calls += [] if head == "mse" else [partial(interval, model, record)]
+        times = microseconds(*calls)
+        cells = [f"{ours:,.0f} ({ours / bare:.2f})" for ours, bare in times[:4].reshape(2, 2)]
+        cells += [f"{time:,.0f}" for time in times[4:]] + [""] * (7 - len(times))
         report.row(f"`{head}`", *cells)
 
 

@@ -9,8 +9,9 @@ import pytest
 from table_cases import NAMES, learnable, summary, unfitted
 from test_features import FORMS, POLARS
 
-from lossfit import Regressor
+from lossfit import Regressor, heads
 from lossfit.features import Features, Table, as_table
+from lossfit.model import Member, Model
 
 BRIEF = {"num_iterations": 4, "learning_rate": 0.4}
 ROWS = POLARS.head(12).to_dicts()
@@ -38,6 +39,23 @@ def test_a_row_is_predicted_as_in_its_table(name):
     model = Regressor(name, engine_params=BRIEF, n_jobs=1).fit(X[3:], y[3:])
     rows = [summary(model, X[row : row + 1])[0] for row in range(5)]
     np.testing.assert_allclose(rows, summary(model, X[:5]), rtol=1e-7)
+    rows = [model.predict(X[row : row + 1]) for row in range(5)]
+    np.testing.assert_allclose(np.concatenate(rows), model.predict(X[:5]), rtol=1e-9)
+
+
+@pytest.mark.parametrize("head", [["ziln", "ordinal"], heads.Ordinal(order=[0, 1, 5])], ids=str)
+def test_so_is_a_row_of_a_blend_or_of_ordered_numbers(head):
+    X = np.linspace(0, 1, 300)[:, None]
+    model = Regressor(head, n_jobs=1).fit(X, np.repeat([0, 1, 5], 100))
+    rows = [model.predict(row[None]) for row in X[::30]]
+    np.testing.assert_allclose(np.concatenate(rows), model.predict(X[::30]), rtol=1e-9)
+
+
+def test_outputs_beyond_their_bounds_take_no_short_cut():
+    head = heads.ZILN().fitted([0, 1, 2, 5])
+    model = Model("lightgbm", (Member(head, None, np.zeros(3)),))
+    for raw in np.array([0, 1e3, -1e3, 1])[:, None, None] * np.ones(3):
+        assert model.predict([raw], {}, None, 1) == pytest.approx(head.predict(raw), rel=1e-9)
 
 
 def test_dictionaries_are_rows(model):

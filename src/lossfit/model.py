@@ -2,10 +2,12 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from lossfit.backend.replay import Replay
 from lossfit.distributions import Distribution, Mixture
 from lossfit.engines.base import Predictor
 from lossfit.heads import Head, Quantile
@@ -34,16 +36,13 @@ class Model:
     engine: str
     members: tuple[Member, ...]
     baseline: Baseline = field(default_factory=dict)
+    _one_row: Replay = field(default_factory=Replay, init=False, repr=False, compare=False)
 
     def raws(self, X: np.ndarray, threads: int) -> list[np.ndarray]:
         return [member.raw(X, threads) for member in self.members]
 
     def distribution(self, raws: list[np.ndarray], context: Context) -> Distribution:
-        heads = (member.head for member in self.members)
-        parts = [
-            head.distribution(raw, context=head.own(context) or None)
-            for head, raw in zip(heads, raws, strict=True)
-        ]
+        parts = self._parts(raws, context)
         if len(parts) == 1:
             return parts[0]
         return Mixture(parts, [member.weight for member in self.members])
@@ -51,6 +50,10 @@ class Model:
     def predict(
         self, raws: list[np.ndarray], context: Context, statistic: str | None, threads: int
     ) -> np.ndarray:
+        is_number = self.members[0].head.order is None
+        if len(raws[0]) == 1 and statistic is None and is_number and not context:
+            return self._one_row(self._estimate, raws)
+
         def finish(rows: slice) -> np.ndarray:
             return self._predict([raw[rows] for raw in raws], taken(context, rows), statistic)
 
@@ -61,12 +64,25 @@ class Model:
             parts = pool.map(finish, (slice(start, start + ROWS_PER_TASK) for start in starts))
             return np.concatenate(list(parts))
 
+    def _parts(self, raws: list[np.ndarray], context: Context) -> list[Distribution]:
+        heads = (member.head for member in self.members)
+        return [
+            head.distribution(raw, context=head.own(context) or None)
+            for head, raw in zip(heads, raws, strict=True)
+        ]
+
+    def _estimate(self, raws: list[np.ndarray]) -> np.ndarray:
+        return self._predict(raws, {}, None)
+
     def _predict(
         self, raws: list[np.ndarray], context: Context, statistic: str | None
     ) -> np.ndarray:
         head = self.members[0].head
         if statistic is None and len(raws) == 1:
             return head.predict(raws[0], context=context or None)
+        if statistic is None and head.period is None and head.order is None:
+            parts = zip(self.members, self._parts(raws, context), strict=True)
+            return reduce(np.add, (member.weight * part.mean() for member, part in parts))
         if statistic == "quantiles" and isinstance(head, Quantile):
             return head.quantiles(raws[0])
         return self.summary(self.distribution(raws, context), statistic)

@@ -2,7 +2,7 @@
 
 A formula starts with `xp = backend.of(array)` and then uses operators and `xp` alone. Each
 library has one module here, and all those modules define the same names. `traced_ops` has the
-names that losses need, for arrays that only record what is done to them, and `onnx_ops`
+names that losses and means need, for arrays that only record what is done to them, and `onnx_ops`
 those that predictions need, for the values of an ONNX graph.
 """
 

@@ -4,31 +4,27 @@ That leaves out what makes array formulas slow on a CPU: Python between the call
 batches feel, and fresh memory for every result, which large ones do. Nothing is compiled.
 """
 
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 from scipy import special
 
 from lossfit.backend.tracing import Trace, Traced
 
 # PyTorch takes longer to call than NumPy, but then runs these several times as fast.
 _LONG = 512
-_TORCH_KERNELS: dict[Any, Callable[..., Any]] = {
-    np.arctan2: torch.atan2,
-    np.cos: torch.cos,
-    np.exp: torch.exp,
-    np.expm1: torch.expm1,
-    np.log: torch.log,
-    np.log1p: torch.log1p,
-    np.remainder: torch.remainder,
-    np.sign: torch.sign,
-    np.sin: torch.sin,
-    special.erf: torch.erf,
-    special.expit: torch.sigmoid,
+_TORCH_KERNELS: dict[Any, str] = {
+    **{f: f.__name__ for f in (np.cos, np.exp, np.expm1, np.log, np.log1p, np.sign, np.sin)},
+    **{
+        np.arctan2: "atan2",
+        np.remainder: "remainder",
+        special.erf: "erf",
+        special.expit: "sigmoid",
+    },
 }
 
 
@@ -107,12 +103,13 @@ def _last_uses(trace: Trace, kept: Sequence[Any]) -> dict[int, int]:
 def _call(function: Any, arguments: list[Any], out: np.ndarray) -> Callable[[], Any]:
     same_type = all(getattr(x, "dtype", None) == out.dtype for x in arguments)
     forwards = same_type and all(min(x.strides, default=0) >= 0 for x in arguments)
-    if function in _TORCH_KERNELS and out.size >= _LONG and forwards and out.dtype.kind == "f":
+    suits_torch = function in _TORCH_KERNELS and out.size >= _LONG and out.dtype.kind == "f"
+    if suits_torch and forwards and (torch := sys.modules.get("torch")):
         with torch.inference_mode(False):  # or no later training step could write to them
             tensors = [
                 torch.from_numpy(x if x.flags.writeable else x.copy()) for x in (*arguments, out)
             ]
-        return partial(_TORCH_KERNELS[function], *tensors[:-1], out=tensors[-1])
+        return partial(getattr(torch, _TORCH_KERNELS[function]), *tensors[:-1], out=tensors[-1])
     if isinstance(function, np.ufunc) and function not in (np.maximum, np.minimum):
         return partial(function, *arguments, out)  # quicker than a keyword, which those two need
     return partial(function, *arguments, out=out)

@@ -77,7 +77,7 @@ class Binned(Distribution):
         probabilities = self.model.probabilities(self.raw)
         value = backend.like(self.binning.value, probabilities)
         origin = backend.of(value).clip(0 * value[0], value[0], value[-1])
-        return origin + backend.of(value).matmul(probabilities, value - origin)
+        return origin + backend.of(probabilities).matmul(probabilities, value - origin)
 
     def _is_atom(self, y: Array) -> Array:
         return self.binning.is_atom(y, self.binning.bucket_of(y))

@@ -49,13 +49,13 @@ class Ramps(NamedTuple):
     def only(self, kept: np.ndarray) -> Self:
         return type(self)(*(part[kept] for part in self))
 
+    @np.errstate(over="ignore")
     def heights(self, X: np.ndarray) -> np.ndarray:
         """(ramps, rows)."""
         heights = X.take(self.column, axis=1) if len(X) == 1 else X.T[self.column].T
         np.copyto(heights, self.middle, where=np.isnan(heights))
-        with np.errstate(over="ignore"):
-            heights -= self.low
-            heights *= np.reciprocal(self.high - self.low)
+        heights -= self.low
+        heights *= np.reciprocal(self.high - self.low)
         return heights.clip(0, 1, out=heights).T
 
 
