@@ -1,5 +1,6 @@
 """Time and memory on large tables: python -m benchmarks.scale [--only heads|growth]"""
 
+import itertools
 import resource
 import subprocess
 import sys
@@ -68,10 +69,11 @@ def main() -> None:
         for name in ("ordinal", "ziln", "auto"):
             report.row(f"`{name}`", *(f"{x:.2f}" for x in measured(name, args.threads) / plain))
     if args.only != "heads":
-        title = f"`auto` on a pandas frame of {GROWTH_COLUMNS} columns, which the peak includes."
-        report.header(title, "Rows", "Seconds", "Peak GiB")
-        for rows in GROWTH_ROWS:
-            report.row(f"{rows:,}", *(f"{x:.1f}" for x in measured("auto", args.threads, rows)))
+        title = f"A fit to a pandas frame of {GROWTH_COLUMNS} columns, which the peak includes."
+        report.header(title, "Head", "Rows", "Seconds", "Peak GiB")
+        for name, rows in itertools.product(("auto", "ordinal"), GROWTH_ROWS):
+            found = measured(name, args.threads, rows)
+            report.row(f"`{name}`", f"{rows:,}", *(f"{x:.1f}" for x in found))
 
 
 if __name__ == "__main__":

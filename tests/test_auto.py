@@ -7,7 +7,7 @@ from scipy import special, stats
 from lossfit import Regressor, distributions, heads
 from lossfit.distributions.pooling import crps_products
 from lossfit.heads.rows import Observed
-from lossfit.selection import blending, diagnosis, splits
+from lossfit.selection import blending, diagnosis, splits, training
 
 
 @pytest.fixture
@@ -219,3 +219,23 @@ def test_chance_seldom_makes_a_peak_and_real_ones_are_found(rows):
     rng = np.random.default_rng(0)
     assert with_several(rng.uniform(-1, 1, (50, rows))) <= 0.1
     assert with_several(rng.normal(rng.choice([-3, 3], (50, rows)))) >= 0.9
+
+
+def test_only_members_that_a_blend_needs_are_kept(rng):
+    y = rng.normal(np.where(rng.random(4000) < 0.7, -2, 2))
+    parts = [distributions.Normal(np.full(4000, centre), 1.0) for centre in (-2.0, -2.1, 2.0)]
+    observed = Observed(y, np.ones(4000), {})
+    kept = blending.fewest_needed(parts, observed, "crps", errors=2)
+    assert (kept[:2].sum(), kept[2]) == (1, True)
+    assert blending.fewest_needed(parts, observed, "crps", errors=1e3).tolist() == [1, 0, 0]
+
+
+def test_a_large_table_trains_only_the_winner_of_a_race_on_a_sample(rng, monkeypatch):
+    monkeypatch.setattr(training, "LARGE_TABLE", 500)
+    monkeypatch.setattr(training, "RACING_ROWS", 2000)
+    X, fits = rng.normal(size=(8000, 2)), []
+    y = rng.lognormal(X[:, 0], 1)
+    model = Regressor(["normal", "lognormal"])
+    model.fit(X, y, progress=lambda name, rounds: rounds == 3 and fits.append(name))
+    assert fits == ["normal", "lognormal", "lognormal"]
+    assert model.predict(X).sum() == pytest.approx(y.sum(), rel=0.05)

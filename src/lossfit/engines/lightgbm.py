@@ -17,7 +17,6 @@ from lossfit.heads import Head
 from lossfit.heads.boosters import safe_steps
 
 DEFAULTS = {
-    "learning_rate": 0.2,
     "num_iterations": 3000,
     "early_stopping_round": 9,
     "lambda_l2": 5.0,
@@ -127,6 +126,7 @@ class _Library:
             raise ValueError(f"{monotone.NAME} cannot be guaranteed with {clash[0]}.")
         self.params: dict[str, Any] = {
             **DEFAULTS,
+            "learning_rate": trees.learning_rate(rows),
             "num_leaves": trees.leaves(rows, 0),
             "min_data_in_leaf": trees.least_leaf(rows),
             "min_data_per_group": int(np.clip(rows // 40, 1, 20)),

@@ -102,7 +102,8 @@ class Shard:
                     break
                 if head.has_distribution:
                     # Within a cycle the loss is taken as a parabola, which costs far less.
-                    slope += bend * (self.raw.T[outputs] - before)
+                    for place, output in enumerate(outputs):
+                        slope[place] += bend[place] * (self.raw[:, output] - before[place])
                 else:  # such losses have kinks
                     slope, bend = (x.T[outputs] for x in self.train.derivatives(head, self.raw))
         self.sizes = tuple(grower.size for _, grower, _ in self.groups)

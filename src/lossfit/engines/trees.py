@@ -221,6 +221,11 @@ def leaves(rows: int, age: int) -> int:
     return min(int(max(math.sqrt(rows) / 12, 4) * (1 + age / 25)), MAX_LEAVES)
 
 
+def learning_rate(rows: int) -> float:
+    """Short steps guard against noise, of which a vast table leaves little."""
+    return 0.2 * min(max(rows / 1e6, 1) ** 0.3, 2)
+
+
 def least_leaf(rows: int) -> int:
     return int(np.clip(rows // 40, 1, 10))
 

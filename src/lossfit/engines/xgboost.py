@@ -23,7 +23,6 @@ with extras.needed("xgboost", by="engine='xgboost'"):
     import xgboost
 
 DEFAULTS = {
-    "learning_rate": 0.2,
     "num_boost_round": 3000,
     "early_stopping_rounds": 9,
     "reg_lambda": 5.0,
@@ -160,6 +159,7 @@ class _Library:
         self.signs = monotone.signs(params, sample)
         self.params: dict[str, Any] = {
             **DEFAULTS,
+            "learning_rate": trees.learning_rate(self.rows),
             "max_leaves": trees.leaves(self.rows, 0),
             "tree_method": "hist",
             "base_score": 0.0,

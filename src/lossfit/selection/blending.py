@@ -24,23 +24,39 @@ def blend_weights(
 ) -> np.ndarray:
     """The mean of the best weights over resamples of the rows. Where the rows cannot tell two
     members apart, that shares the weight between them instead of picking one by luck."""
+    blends, losses = _block_losses(parts, observed, metric)
+    resampled = np.random.default_rng(seed).gamma(EVENNESS, size=(RESAMPLES, BLOCKS)) @ losses
+    found = blends[np.nan_to_num(resampled, nan=np.inf).argmin(axis=1)].mean(axis=0)
+    found[found < min(LEAST_WEIGHT, found.max())] = 0
+    return found / found.sum()
+
+
+def fewest_needed(
+    parts: Sequence[Distribution], observed: Observed, metric: str, errors: float
+) -> np.ndarray:
+    """A mask of the fewest members whose blend is within so many standard errors of the best."""
+    blends, losses = _block_losses(parts, observed, metric)
+    totals = np.nan_to_num(losses.sum(axis=0), nan=np.inf)
+    excess = losses - losses[:, [totals.argmin()]]
+    is_near = excess.mean(axis=0) <= errors * stats.sem(excess)
+    return blends[np.lexsort((totals, np.count_nonzero(blends, axis=1), ~is_near))[0]] > 0
+
+
+def _block_losses(
+    parts: Sequence[Distribution], observed: Observed, metric: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """A grid of weights, (blends, parts), and their losses on each block of rows."""
     y, weight, context = observed
     blends = _simplex(len(parts), 10 if len(parts) < 5 else 5)
     in_block = np.equal.outer(np.arange(BLOCKS), np.arange(len(y)) % BLOCKS) * weight
     if CENSORED in context:  # the CRPS needs whole labels, and a log score does not
         chances = _chances(parts, y, context[CENSORED] != 0)
-        losses = in_block @ -np.log(chances @ blends.T + 1e-12)
-    elif metric == "crps":
+        return blends, in_block @ -np.log(chances @ blends.T + 1e-12)
+    if metric == "crps":
         products = np.tensordot(in_block, crps_products(parts, y), 1)
-        losses = np.einsum("bij,pi,pj->bp", products, blends, blends)
-    else:
-        means = np.array([part.mean() for part in parts])
-        row_loss = _MEAN_LOSSES[metric]
-        losses = np.transpose([in_block @ row_loss(y, blend @ means) for blend in blends])
-    resampled = np.random.default_rng(seed).gamma(EVENNESS, size=(RESAMPLES, BLOCKS)) @ losses
-    found = blends[np.nan_to_num(resampled, nan=np.inf).argmin(axis=1)].mean(axis=0)
-    found[found < min(LEAST_WEIGHT, found.max())] = 0
-    return found / found.sum()
+        return blends, np.einsum("bij,pi,pj->bp", products, blends, blends)
+    means, row_loss = np.array([part.mean() for part in parts]), _MEAN_LOSSES[metric]
+    return blends, np.transpose([in_block @ row_loss(y, blend @ means) for blend in blends])
 
 
 def _chances(parts: Sequence[Distribution], y: np.ndarray, censored: np.ndarray) -> np.ndarray:

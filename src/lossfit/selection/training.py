@@ -1,5 +1,7 @@
 """From a problem to a model: fit each head, weigh them on held-out rows, and finish the best."""
 
+import itertools
+import math
 import warnings
 from typing import Any, NamedTuple, Protocol
 
@@ -59,7 +61,7 @@ def train(problem: Problem, settings: Settings, elsewhere: Elsewhere | None = No
     # The matrices here are small, and idle BLAS threads would spin on the engine's cores.
     with _LIBRARIES.limit(limits=1, user_api="blas"):
         if len(heads) > 1 and (is_large or elsewhere):
-            heads = _winners(heads, problem.thinned(RACING_ROWS, settings.seed), settings)
+            heads = _winners(heads, problem, settings)
         engine = elsewhere or _engine(problem, settings)
         if problem.own_rows < FEWEST_ROWS:
             heads, folds = heads[:1], splits.nothing_held_out(problem.own)
@@ -119,9 +121,18 @@ def _engine(problem: Problem, settings: Settings) -> Engine:
 
 
 def _winners(heads: list[Head], problem: Problem, settings: Settings) -> list[Head]:
-    engine, folds = _engine(problem, settings), problem.folds(1, settings.seed)
-    weights = _weights([_enter(h, engine, problem, folds) for h in heads], problem, folds, settings)
-    return [head for head, weight in zip(heads, weights, strict=True) if weight]
+    some = problem.thinned(RACING_ROWS, settings.seed)
+    engine, folds = _engine(some, settings), some.folds(1, settings.seed)
+    entrants = [_enter(head, engine, some, folds) for head in heads]
+    if problem.own_rows > LARGE_TABLE:
+        judged = some.sample.observed(folds.held_out_rows)
+        parts = [judged.distribution(e.fit.head, e.fit.held_out_raw + e.offset) for e in entrants]
+        # Much of a blend's gain on the sample is averaged noise, which more rows remove anyway.
+        errors = 2 * math.sqrt(problem.own_rows / LARGE_TABLE)
+        kept = blending.fewest_needed(parts, judged, settings.metric, errors)
+    else:
+        kept = _weights(entrants, some, folds, settings) > 0
+    return list(itertools.compress(heads, kept))
 
 
 def _finished_now(entrant: _Entrant, rows: np.ndarray | None) -> _Entrant:
