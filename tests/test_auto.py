@@ -239,3 +239,25 @@ def test_a_large_table_trains_only_the_winner_of_a_race_on_a_sample(rng, monkeyp
     model.fit(X, y, progress=lambda name, rounds: rounds == 3 and fits.append(name))
     assert fits == ["normal", "lognormal", "lognormal"]
     assert model.predict(X).sum() == pytest.approx(y.sum(), rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("head", "rows", "settings"),
+    [
+        ("auto", 600, {}),
+        ("auto", 2500, {}),
+        ("mixture", 2500, {"engine": "xgboost"}),
+        ("mixture", 2500, {"engine_params": {"monotone_constraints": [1, 0]}}),
+    ],
+)
+def test_peaks_that_move_by_more_than_their_gap_are_found(head, rows, settings, rng):
+    X = rng.normal(size=(2 * rows, 2))
+    y = 1000 + 3 * X[:, 0] + rng.normal(rng.choice([-1.5, 1.5], 2 * rows), 0.4)
+    model = Regressor(head, **settings).fit(X[:rows], y[:rows])
+    X, y = X[rows:], y[rows:]
+    between = 1000 + 3 * X[:, 0]
+    found = model.predict_distribution(X)
+    # The truth puts 1% within a half of the dip, and a single peak puts a quarter there.
+    assert (found.cdf(between + 0.5) - found.cdf(between - 0.5)).mean() < 0.08
+    assert model.predict(X).mean() == pytest.approx(y.mean(), abs=0.25)
+    assert model.feature_importances_[0] > 0.9

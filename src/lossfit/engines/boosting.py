@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lossfit.engines import curves, effects
+from lossfit.engines import curves, effects, trend
 from lossfit.engines.additive import Additive
 from lossfit.engines.base import Folds, Sample
 from lossfit.engines.shard import Shard
@@ -43,7 +43,7 @@ class Boosting:
         self.seen = (shard.observed.weight * counted).astype(np.float32)
         self.intercept, self.offset = np.zeros((2, head.n_outputs), np.float32)
         self.rounds, self.next_shared = 0, CYCLE
-        self.start = Additive.flat(head.n_outputs * shard.n_folds)
+        self.start, self.fit_curves = Additive.flat(head.n_outputs * shard.n_folds), curves.fit
         self.history, self.best_raw = [self.state], np.zeros_like(shard.raw)
 
     @property
@@ -99,20 +99,27 @@ class Boosting:
 
     def _try_starts(self, least: float) -> float:
         """Keep each part of the additive model that the held-out rows gain from."""
-        for add in (self._add_curves, self._add_effects):
-            before = self.head, self.start, self.offset.copy()
+        for add in (self._add_curves, self._try_trend, self._add_effects):
+            before = self.head, self.start, self.offset.copy(), self.fit_curves
             if add() and (loss := self._held_out_loss()) < least:
                 least = loss
             else:
-                self.head, start, self.offset = before
+                self.head, start, self.offset, self.fit_curves = before
                 self._start_from(start)
         self.history = [self.state]
         return least
 
     def _add_curves(self) -> bool:
-        self.head, found = curves.fit(self.first_head, self.sample, self.masks, self.signs)
+        self.head, found = self.fit_curves(self.first_head, self.sample, self.masks, self.signs)
         self._start_from(self.start._replace(curves=found))
         return len(found.gain) > 0
+
+    def _try_trend(self) -> bool:
+        """Curves that all the components share, in place of those of each output."""
+        if not trend.suits(self.head):
+            return False
+        self.fit_curves, self.offset = trend.fit, np.zeros_like(self.offset)
+        return self._add_curves()
 
     def _add_effects(self) -> bool:
         found = effects.fit(self.head, self.sample, self.shard.train, self.shard.base)

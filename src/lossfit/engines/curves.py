@@ -89,7 +89,8 @@ class Curves(NamedTuple):
         outputs = len(self.level) // folds
         rise = self.rise.reshape(outputs, folds, len(self.gain))
         level = self.level.reshape(outputs, folds)
-        return self._replace(rise=rise.mean(axis=1), level=level.mean(axis=1))
+        # Laid out as a loaded model's are, since some processors round by the layout.
+        return self._replace(rise=np.ascontiguousarray(rise.mean(axis=1)), level=level.mean(axis=1))
 
     def to_dict(self) -> dict[str, Any]:
         parts = {**self.ramps._asdict(), "rise": self.rise, "level": self.level, "gain": self.gain}

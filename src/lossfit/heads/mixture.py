@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
@@ -100,6 +100,15 @@ class Mixture(Parametric):
         mass, outputs = fit.components(fit.improved(shares, FINAL_STEPS)[0])
         logits = [Output(math.log(m), 1, -LOGIT_REACH, LOGIT_REACH) for m in mass]
         return logits + [output for own in outputs for output in own]
+
+    def placed_in(self, residuals: np.ndarray, weight: np.ndarray) -> tuple[Self, np.ndarray]:
+        """This fitted head, in the same units and bounds, centred on what a trend leaves of its
+        labels; and the step in its raw outputs that moves every component up by 1."""
+        shift, scale, table = (self.constants[name] for name in ("shift", "scale", "outputs"))
+        outputs = self.fit_outputs(self.tamed((residuals - shift) / scale), weight)
+        table = np.vstack([np.transpose(outputs)[:2], table[2:]])
+        placed = self.with_constants({**self.constants, "outputs": table})
+        return placed, np.array(self.directions) / (scale * table[1])
 
     def _by_component(self, values: Sequence[Any]) -> list[list[Any]]:
         """What follows the logits, split evenly among the components."""

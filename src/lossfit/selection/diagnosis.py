@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import ndimage
 
 from lossfit import heads
-from lossfit.backend import weighted
+from lossfit.backend import peaks, weighted
+from lossfit.engines import trend
+from lossfit.engines.base import Sample
 from lossfit.heads import Head, survival
 from lossfit.heads.binned import BinnedHead
 from lossfit.heads.context import CENSORED, EXPOSURE
@@ -51,7 +52,7 @@ class Shape:
             is_amount=is_non_negative and bool(values[0] < 0.75 * tails[1]),
             lean=_lean(tails),
             log_lean=_lean(np.log(tails)) if is_non_negative else 1.0,
-            peaks=_peaks(values[rest], mass[rest], tails, rest_rows),
+            peaks=peaks.count(values[rest], mass[rest], rest_rows),
         )
 
 
@@ -74,6 +75,16 @@ def racing(observed: Observed, metric: str) -> list[Head]:
     if _unseen_share(observed) > MOST_UNSEEN:
         return families if shape.is_count or shape.lean > 2 else [*families, heads.Normal()]
     return candidates(shape, metric) if shape.levels <= FEW_LEVELS else [heads.Ordinal(), *families]
+
+
+def for_moving_peaks(chosen: list[Head], sample: Sample, rows: np.ndarray) -> list[Head]:
+    """With a mixture in place of Student's t, if the labels have one peak only when pooled."""
+    if heads.StudentT() not in chosen or sample.context:
+        return chosen
+    _, residuals, weight = trend.of(sample, rows[None], np.zeros(len(sample.levels), int))
+    if peaks.count(residuals, weight, len(residuals)) == 1:
+        return chosen
+    return [heads.Mixture() if head == heads.StudentT() else head for head in chosen]
 
 
 def warn_of_unseen_tail(chosen: list[Head], observed: Observed) -> None:
@@ -132,17 +143,3 @@ def _families(shape: Shape, metric: str) -> list[Head]:
 def _lean(tails: np.ndarray) -> float:
     lower, upper = np.diff(tails)
     return float(upper / lower) if lower > 0 else np.inf if upper > 0 else 1.0
-
-
-def _peaks(values: np.ndarray, mass: np.ndarray, tails: np.ndarray, rows: int) -> int:
-    """Hills of the smoothed histogram that a clear dip parts."""
-    if not tails[2] > tails[0]:
-        return 1
-    place = (values - tails[0]) / (tails[2] - tails[0])
-    counts = np.histogram(place, 61, (-0.1003, 1.1), weights=mass * rows / mass.sum())[0]
-    width = 2 if rows > 1000 else 3
-    height = ndimage.gaussian_filter1d(counts, width, mode="constant")
-    rim = np.minimum(np.maximum.accumulate(height), np.maximum.accumulate(height[::-1])[::-1])
-    noise = np.sqrt((rim + height) / (2 * np.sqrt(np.pi) * width))  # of smoothed Poisson counts
-    in_dip = (height < 0.8 * rim) & (rim > 0.1 * height.max()) & (rim - height > 2.3 * noise)
-    return 1 + int((np.diff(in_dip.astype(int)) > 0).sum())

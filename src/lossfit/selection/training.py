@@ -90,7 +90,9 @@ def _heads(problem: Problem, settings: Settings) -> list[Head]:
     y = observed.y
     if metric == "deviance" and y.min() < 0:
         raise ValueError(f"metric='deviance' needs labels of zero or more, but one is {y.min()}.")
-    heads = problem.heads or diagnosis.racing(observed, metric)
+    heads = problem.heads or diagnosis.for_moving_peaks(
+        diagnosis.racing(observed, metric), problem.sample, problem.own
+    )
     if problem.has_eval_set and not problem.heads:  # it may hold labels that the others lack
         others = problem.sample.observed(~problem.own)
         heads = [head for head in heads if head.accepts(others.y)] or heads
