@@ -41,21 +41,23 @@ def tree_engine(request):
     return request.param
 
 
-# XGBoost shares all but the growing of a tree with LightGBM. Every head must learn and be explained
-# on it; its other sweeps take heads of each kind, unless --every-head is given.
-XGBOOST_HEADS = ("auto", "mae", "mse", "ordinal", "poisson", "ziln")
+# To keep the suite quick, some sweeps take heads of each kind unless --every-head is given: those of
+# XGBoost, which shares all but the growing of a tree with LightGBM, and the MLP's pitfalls. Every
+# head must still learn on both.
+HEADS_OF_EACH_KIND = ("auto", "mae", "mse", "ordinal", "poisson", "ziln")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--every-head", action="store_true", help="sweep every head on XGBoost too")
+    parser.addoption("--every-head", action="store_true", help="sweep every head on every engine")
 
 
 def pytest_collection_modifyitems(config, items):
     def is_spared(item):
         params = getattr(getattr(item, "callspec", None), "params", {})
         head = params.get("name", params.get("head", "auto"))
-        is_xgboost = getattr(params.get("engine"), "name", None) == "xgboost"
-        return is_xgboost and getattr(head, "name", head) not in XGBOOST_HEADS
+        engine = getattr(params.get("engine"), "name", None)
+        is_short = engine == "xgboost" or (engine, item.path.stem) == ("mlp", "test_pitfalls")
+        return is_short and getattr(head, "name", head) not in HEADS_OF_EACH_KIND
 
     if not config.getoption("--every-head"):
         config.hook.pytest_deselected(items=list(filter(is_spared, items)))
