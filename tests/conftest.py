@@ -41,7 +41,7 @@ def tree_engine(request):
     return request.param
 
 
-# To keep the suite quick, some sweeps take heads of each kind unless --every-head is given: those of
+# To keep the suite quick, some sweeps take heads of each kind unless --every-head is given: on
 # XGBoost, which shares all but the growing of a tree with LightGBM, and the MLP's pitfalls. Every
 # head must still learn on both.
 HEADS_OF_EACH_KIND = ("auto", "mae", "mse", "ordinal", "poisson", "ziln")
