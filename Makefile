@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs dev
+.PHONY: demo test test-held-back lint docs dev
 
 demo: $(VENV)/installed
 	@$(BIN)/lossfit demo --out demo.csv
@@ -11,9 +11,16 @@ demo: $(VENV)/installed
 
 # Each worker takes a core, so more threads would only fight over them. Cached bytecode spares
 # the tests' many new processes from compiling the libraries again.
-test: dev
-	OMP_NUM_THREADS=1 POLARS_MAX_THREADS=1 PYTHONDONTWRITEBYTECODE= \
-		$(BIN)/pytest --numprocesses logical --dist worksteal -q
+PYTEST := OMP_NUM_THREADS=1 POLARS_MAX_THREADS=1 PYTHONDONTWRITEBYTECODE= \
+	$(BIN)/pytest --numprocesses logical --dist worksteal -q
+HELD_BACK := tensorflow or lifelines
+
+test: test-held-back dev
+	$(PYTEST) -k 'not ($(HELD_BACK))'
+
+test-held-back: dev $(VENV)/held-back
+	PYTHONPATH=$(abspath $(VENV)/held-back) $(PYTEST) -k '$(HELD_BACK)' \
+		tests/test_array_libraries.py tests/test_censoring.py tests/test_distribution_tails.py
 
 lint: dev
 	$(BIN)/ruff check .
@@ -36,3 +43,7 @@ $(VENV)/installed: pyproject.toml | $(BIN)/pip
 $(VENV)/installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --no-compile --editable '.[dev]'
 	@touch $@ $(VENV)/installed
+
+$(VENV)/held-back: pyproject.toml | $(BIN)/pip
+	rm -rf $@
+	$(BIN)/pip install --quiet --no-compile --group held-back --target $@

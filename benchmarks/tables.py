@@ -23,12 +23,12 @@ class Table:
     by_time: bool = False
     truth: np.ndarray | None = None  # the true quantiles at LEVELS
 
-    def rows(self, index: np.ndarray) -> "Table":
+    def rows(self, index: np.ndarray) -> Table:
         arrays = {name: getattr(self, name) for name in ("y", "weight", "truth")}
         picked = {name: x[index] for name, x in arrays.items() if x is not None}
         return replace(self, X=self.X.iloc[index], **picked)
 
-    def split(self, seed: int = 0, most: int = MAX_ROWS) -> tuple["Table", "Table"]:
+    def split(self, seed: int = 0, most: int = MAX_ROWS) -> tuple[Table, Table]:
         rows = len(self.y)
         order = np.arange(rows) if self.by_time else np.random.default_rng(seed).permutation(rows)
         order = order[:most]

@@ -51,7 +51,7 @@ class Torch:
 class Jax:
     def __init__(self):
         # These settings compile several times as fast.
-        flags = "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+        flags = "--xla_cpu_parallel_codegen_split_count=1"
         os.environ.update(XLA_FLAGS=flags, JAX_DISABLE_MOST_OPTIMIZATIONS="1")
         import jax
 

@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from lifelines import KaplanMeierFitter, LogNormalAFTFitter
-from scipy import optimize
+from scipy import optimize, stats
 
 from lossfit import Regressor, heads, load
 from lossfit.heads import survival
@@ -84,9 +83,10 @@ def test_medians_and_means_are_those_of_the_true_labels(head, at_once):
 
 
 def test_a_linear_log_normal_agrees_with_lifelines():
+    lifelines = pytest.importorskip("lifelines")
     X, y, censored, _ = customers(1500)
     frame = pd.DataFrame(X, columns=list("abc")).assign(y=y, ended=~censored)
-    oracle = LogNormalAFTFitter().fit(frame, "y", "ended")
+    oracle = lifelines.LogNormalAFTFitter().fit(frame, "y", "ended")
     head, design = heads.LogNormal().fitted(y, censored=censored), np.c_[X, np.ones(len(y))]
 
     def raw(weights):
@@ -105,10 +105,10 @@ def test_zero_outputs_are_the_best_constant_for_censored_labels():
         gradient = head.gradient(np.zeros((len(y), 2)), y, censored=censored)
         assert np.abs(gradient.mean(axis=0)).max() < 1e-4
     points = np.quantile(y, [0.2, 0.5, 0.8, 0.95])
-    oracle = KaplanMeierFitter().fit(y, ~censored).survival_function_at_times(points)
+    oracle = stats.ecdf(stats.CensoredData.right_censored(y, censored)).sf.evaluate(points)
     found = heads.Buckets().fitted(y, censored=censored)
     assert found.distribution(np.zeros(found.n_outputs)).sf(points) == pytest.approx(
-        oracle.to_numpy(), abs=0.005
+        oracle, abs=0.005
     )
 
 

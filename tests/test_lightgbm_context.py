@@ -66,7 +66,7 @@ def test_the_folds_of_cv_take_their_rows_of_the_context():
         feval=metric(HEAD, context=EXPOSURE),
         return_cvbooster=True,
     )
-    wanted = np.mean(list(map(loss_on, found["cvbooster"].boosters, halves[::-1])))
+    wanted = np.mean(list(map(loss_on, found["cvbooster"].boosters, halves[::-1], strict=True)))
     assert found["valid poisson-mean"][-1] == pytest.approx(wanted, rel=1e-5)
 
 

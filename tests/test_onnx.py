@@ -40,7 +40,7 @@ def table(seed, towns="abcdefg"):
         }
     )
     signal = X["size"] + (X.serial - 1e9) + 1e60 * X.tiny + X.town.map(ord) % 3
-    signal += X.seen.dt.month % 2 + (X.seen.dt.weekday > 4) + (X.seen.dt.hour > 11)
+    signal += X.seen.dt.month % 2 + (X.seen.dt.day_of_week > 4) + (X.seen.dt.hour > 11)
     return X.mask(rng.random(X.shape) < 0.05), signal.argsort().argsort().to_numpy()
 
 

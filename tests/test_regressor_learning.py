@@ -64,7 +64,7 @@ def test_time_and_groups_keep_a_customer_from_vouching_for_itself(engine, name, 
     X, y, customer = memorisable(2000)
     given = {
         "groups": np.char.add("c", customer.astype(str)),
-        "time": np.datetime64("2024") + customer,
+        "time": np.datetime64("2024") + customer.astype("m8[Y]"),
     }
     model = engine.regressor(name).fit(X, y, **{key: given[key] for key in split})
     # Trees that stop late by luck learn some customers; the next test shows what a leak gives.

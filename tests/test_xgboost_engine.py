@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from lossfit import Regressor, load
+from lossfit.model_file import xgboost_json
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(1500, 3))
@@ -96,6 +97,15 @@ def test_the_saved_trees_are_json_without_settings(tmp_path):
         predictor.from_bytes(json.dumps(saved).encode(), 3, 2)
 
 
+def test_trees_with_dropout_weights_are_refused():
+    (_, forest), *_ = fitted(n_estimators=6).model_.members[0].predictor.boosters
+    saved = json.loads(forest.to_text())
+    xgboost_json.check(json.dumps(saved))
+    saved["learner"]["gradient_booster"]["model"]["weight_drop"] = [0.5]
+    with pytest.raises(ValueError, match="malformed"):
+        xgboost_json.check(json.dumps(saved))
+
+
 def test_parameters_reach_the_trees_under_any_name():
     assert {tree.count("leaf") for tree in trees(fitted(max_leaves=3, n_estimators=6))} == {3}
     assert {tree.count("leaf") for tree in trees(fitted(max_depth=1, n_estimators=6))} == {2}
@@ -121,6 +131,7 @@ def test_a_device_passes_through():
         ({"objective": "reg:gamma"}, "the head is the objective"),
         ({"n_jobs": 2}, "use Regressor's n_jobs"),
         ({"multi_strategy": "multi_output_tree"}, "trees of its own"),
+        ({"rate_drop": 0.1}, "earlier trees to stay as they are"),
         ({"eta": "fast"}, "XGBoost refused.*fast"),
         ({"device": "tpu"}, "XGBoost refused.*`device`"),
         ({"n_estimators": 2.5}, "n_estimators must be a whole number"),

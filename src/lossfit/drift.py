@@ -116,7 +116,7 @@ def _measures(forecast: Forecast, observed: Observed) -> Iterator[_Measure]:
         yield _mean(observed, predicted)
         yield _Measure("labels above the prediction", 1.0 * (observed.y > predicted), 0.0, 0.03)
         return
-    parts = list(map(observed.distribution, forecast.heads, forecast.raws))
+    parts = list(map(observed.distribution, forecast.heads, forecast.raws, strict=True))
     blend = Mixture(parts, forecast.shares) if parts[1:] else parts[0]
     observed = observed.completed(blend)
     step = cdf_step(observed.y, blend)

@@ -131,7 +131,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         forecast = drift.Forecast(self.heads_, raws, self.weights_.tolist())
         return drift.judge(forecast, new, self.model_.baseline, rate)
 
-    def explain(self, X: Any) -> "Explanation":
+    def explain(self, X: Any) -> Explanation:
         """Each feature's contribution to each named output, from the boosters' SHAP values."""
         from lossfit.explanation import explain
 

@@ -181,7 +181,7 @@ class Runner:
         rows, with_shared = 64, head.shared is not None
         try:
             probe = self._traced(head, rows, np.float32, np.float32, True, with_shared, False)
-        except (TypeError, AttributeError):  # a user's head may use anything that tensors offer
+        except TypeError, AttributeError:  # a user's head may use anything that tensors offer
             return 0
         fitting = max(CACHE_BYTES * rows // probe.nbytes, FEWEST_ROWS)
         return min(1 << (fitting.bit_length() - 1), MOST_ROWS)

@@ -7,7 +7,7 @@ those that predictions need, for the values of an ONNX graph.
 """
 
 import sys
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from lossfit.backend import numpy_ops, onnx_ops, traced_ops
 from lossfit.backend.symbols import Symbol
 from lossfit.backend.tracing import Traced
 
-Array: TypeAlias = Any  # an array of any supported library
+type Array = Any  # an array of any supported library
 
 
 def of(array: Array) -> Any:

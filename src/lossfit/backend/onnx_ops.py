@@ -4,7 +4,7 @@ Most are NumPy's own, which symbols turn into ONNX operators. All floats are dou
 """
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -13,7 +13,7 @@ from lossfit.backend import numpy_ops
 from lossfit.backend.symbols import RULES, call, constant, symbol
 from lossfit.backend.tracing import UntraceableError
 
-Array: TypeAlias = Any  # a symbol, or a NumPy constant
+type Array = Any  # a symbol, or a NumPy constant
 
 abs = np.abs
 atan2 = np.arctan2

@@ -46,7 +46,7 @@ class Symbol(NDArrayOperatorsMixin):
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         return call(function, *arguments, **options)
 
-    def __getitem__(self, index: Any) -> "Symbol":
+    def __getitem__(self, index: Any) -> Symbol:
         return RULES[np.ndarray.__getitem__](self, index)
 
     def __getattr__(self, name: str) -> Any:
@@ -58,12 +58,12 @@ class Symbol(NDArrayOperatorsMixin):
     def T(self) -> Any:
         return np.transpose(self)
 
-    def astype(self, dtype: Any) -> "Symbol":
+    def astype(self, dtype: Any) -> Symbol:
         if self.value is not None:
             return constant(self.value.astype(dtype), self.shape)
         return self if self.dtype == dtype else Symbol("Cast", [self], self.shape, dtype)
 
-    def reshape(self, *shape: Any) -> "Symbol":
+    def reshape(self, *shape: Any) -> Symbol:
         shape = np.broadcast_to(0, self.shape).reshape(*shape).shape
         if shape == self.shape:
             return self
@@ -75,7 +75,7 @@ class Symbol(NDArrayOperatorsMixin):
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __iter__(self) -> Iterator["Symbol"]:
+    def __iter__(self) -> Iterator[Symbol]:
         return (self[place] for place in range(len(self)))
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:

@@ -7,14 +7,14 @@ share. Arrays that a program owns are column-major.
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from lossfit.backend.tracing import Traced, UntraceableError, record
 
-Array: TypeAlias = Any  # traced, or a NumPy constant
+type Array = Any  # traced, or a NumPy constant
 
 FEW_EDGES = 255  # comparing with each of these beats a binary search, and a byte holds the count
 BESSEL_DEGREE = 16
@@ -246,7 +246,7 @@ def _max(x: np.ndarray, out: np.ndarray) -> None:
 
 
 def _cumsum(x: np.ndarray, out: np.ndarray) -> None:
-    np.add.accumulate(x, -1, None, out)
+    np.add.accumulate(x, -1, out=out)
 
 
 def _concat(*parts: np.ndarray, out: np.ndarray) -> None:

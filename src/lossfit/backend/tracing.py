@@ -40,7 +40,7 @@ class Trace:
         self.guards: list[Traced] = []
         self.known: dict[Hashable, Traced] = {}
 
-    def input(self, shape: tuple[int, ...], dtype: Any) -> "Traced":
+    def input(self, shape: tuple[int, ...], dtype: Any) -> Traced:
         return Traced(self, shape, dtype, None)
 
 
@@ -71,7 +71,7 @@ class Traced(NDArrayOperatorsMixin):
         arguments = [x if isinstance(x, Traced) else np.asarray(x, kind) for x, kind in pairs]
         return record(ufunc, arguments, shape, dtype)
 
-    def __getitem__(self, index: Any) -> "Traced":
+    def __getitem__(self, index: Any) -> Traced:
         parts = index if isinstance(index, tuple) else (index,)
         if not all(part is ... or isinstance(part, int | slice | None) for part in parts):
             raise UntraceableError("Only numbers and slices can index a traced array.")
@@ -79,7 +79,7 @@ class Traced(NDArrayOperatorsMixin):
         parts = parts if ... in parts else (*parts, ...)
         return self.viewed(lambda x: x[parts], repr(parts))
 
-    def viewed(self, view: Callable[[np.ndarray], np.ndarray], name: str) -> "Traced":
+    def viewed(self, view: Callable[[np.ndarray], np.ndarray], name: str) -> Traced:
         key = (name, self.number)
         if key not in self.trace.known:
             like = view(np.broadcast_to(np.zeros((), self.dtype), self.shape))

@@ -91,7 +91,7 @@ def evaluate(
             print(textwrap.fill(note, 80))
 
 
-def _notes(data: "Predictions") -> list[str]:
+def _notes(data: Predictions) -> list[str]:
     from lossfit.metrics import censoring, exposure
 
     said = [exposure.EXPLANATION] * (data.exposure is not None)
@@ -100,7 +100,7 @@ def _notes(data: "Predictions") -> list[str]:
     return said
 
 
-def _scores(data: "Predictions", column: str, period: float | None) -> dict[str, float]:
+def _scores(data: Predictions, column: str, period: float | None) -> dict[str, float]:
     """Those that suit the labels, so that every model gets the same ones."""
     from lossfit import metrics
 
@@ -139,11 +139,11 @@ def _scores(data: "Predictions", column: str, period: float | None) -> dict[str,
     return scores
 
 
-def _are_ratings(y: "np.ndarray") -> bool:
+def _are_ratings(y: np.ndarray) -> bool:
     return bool(0 < y.max() - y.min() < MOST_RATINGS and (y == y.round()).all())
 
 
-def _print_table(data: "Predictions", scores: dict[str, dict[str, float]]) -> None:
+def _print_table(data: Predictions, scores: dict[str, dict[str, float]]) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table

@@ -74,7 +74,7 @@ def fit(
     terminal.note(f"Saved {save}")
 
 
-def _describe(model: "Regressor", rows: int, seconds: float) -> None:
+def _describe(model: Regressor, rows: int, seconds: float) -> None:
     shares: dict[str, float] = {}
     for member, share in zip(model.heads_, model.weights_, strict=True):
         shares[member.name] = shares.get(member.name, 0) + share

@@ -165,7 +165,7 @@ def read_training(
 
 def model_inputs(
     table: Table,
-    model: "Regressor",
+    model: Regressor,
     exposure: str | None = None,
     used: pl.Series | None = None,
     others: Collection[str] = (),

@@ -55,7 +55,7 @@ def predict(
     limits = {f"prob_above_{text}": _limit(text, order) for text in comma_list(prob_above)}
     own_names = {"prediction", *levels, *limits, *_extras(fitted)}
 
-    def results(tables: Iterator["Table"], show: Callable[..., None]) -> Iterator[pl.DataFrame]:
+    def results(tables: Iterator[Table], show: Callable[..., None]) -> Iterator[pl.DataFrame]:
         done = 0
         for table in tables:
             names = dict.fromkeys(map(table.find, comma_list(keep, table)))
@@ -87,7 +87,7 @@ def predict(
 
 
 def _outputs(
-    model: "Regressor",
+    model: Regressor,
     X: Any,
     context: dict[str, Any],
     statistic: str | None,
@@ -112,7 +112,7 @@ def _outputs(
     return outputs | {name: distribution.sf(limit) for name, limit in limits.items()}
 
 
-def _extras(model: "Regressor") -> tuple[str, ...]:
+def _extras(model: Regressor) -> tuple[str, ...]:
     """The columns that a model always adds: each is a method of its distribution."""
     return WATCH_COLUMNS if [head.name for head in model.heads_] == ["watch_time"] else ()
 

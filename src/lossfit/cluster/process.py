@@ -17,7 +17,7 @@ from typing import IO, Any, cast
 
 import cloudpickle
 
-_RUNNING: weakref.WeakSet["Process"] = weakref.WeakSet()
+_RUNNING: weakref.WeakSet[Process] = weakref.WeakSet()
 
 
 class Lost(ConnectionError):
@@ -43,7 +43,7 @@ class Process:
         try:
             _send(cast(IO[bytes], self.child.stdin), (function, arguments))
             result, error = pickle.load(cast(IO[bytes], self.child.stdout))
-        except (OSError, EOFError, pickle.UnpicklingError):
+        except OSError, EOFError, pickle.UnpicklingError:
             raise Lost(f"its training process ended with status {self.child.wait()}") from None
         if error is not None:
             raise error

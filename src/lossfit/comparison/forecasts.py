@@ -64,7 +64,7 @@ class LogOnePlusNormal(Distribution):
 
 
 def forecast(
-    contender: Contender, judge: "Judge", new_model: Callable[[Contender], Regressor]
+    contender: Contender, judge: Judge, new_model: Callable[[Contender], Regressor]
 ) -> Forecast:
     if contender.name == CONSTANT_RATE:
         return _constant_rate(judge)
@@ -85,12 +85,12 @@ def forecast(
         blend={name: float(np.mean([blend.get(name, 0) for blend in blends])) for name in names},
         uncapped=None if uncapped[0] is None else np.concatenate(uncapped),
     )
-    if not np.isfinite([found.prediction, found.median, found.crps]).all():
+    if not all(np.isfinite(x).all() for x in (found.prediction, found.median, found.crps)):
         raise ValueError("Some of its predictions or scores are not finite.")
     return found
 
 
-def _constant_rate(judge: "Judge") -> Forecast:
+def _constant_rate(judge: Judge) -> Forecast:
     """The rate is that of the scored rows, which can only flatter the baseline."""
     assert judge.exposure is not None
     whole = judge.exposure * (judge.y @ judge.weight) / (judge.exposure @ judge.weight)
@@ -100,7 +100,7 @@ def _constant_rate(judge: "Judge") -> Forecast:
 
 def _one_round(
     contender: Contender,
-    judge: "Judge",
+    judge: Judge,
     rows: Round,
     weight: np.ndarray,
     new_model: Callable[[Contender], Regressor],
@@ -142,7 +142,7 @@ def _head(model: Regressor, task: Task, rows: Round) -> tuple[np.ndarray, Distri
 
 
 def _baseline(
-    model: Regressor, name: str, judge: "Judge", rows: Round, scored_weight: np.ndarray
+    model: Regressor, name: str, judge: Judge, rows: Round, scored_weight: np.ndarray
 ) -> tuple[np.ndarray, Distribution | None]:
     """What is done without a head: censored labels are taken at face value, and with an exposure
     the rate is learned, weighted by it."""

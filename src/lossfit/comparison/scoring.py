@@ -28,7 +28,7 @@ class Estimate(NamedTuple):
     value: float
     without_blocks: np.ndarray
 
-    def minus(self, other: "Estimate") -> "Estimate":
+    def minus(self, other: Estimate) -> Estimate:
         """Both lose the same rows, so the luck that they share cancels."""
         return Estimate(self.value - other.value, self.without_blocks - other.without_blocks)
 

@@ -283,7 +283,7 @@ class Distribution:
         """E|X − X′| for two independent draws."""
         return self._expect(lambda x: 2 * x * (2 * self._cdf(x) - 1), 97)
 
-    def _distance_to(self, other: "Distribution") -> np.ndarray:
+    def _distance_to(self, other: Distribution) -> np.ndarray:
         """E|X − Y|. Accurate where `other` is no narrower than this distribution."""
         # Taking out the linear part leaves a bounded function, so heavy tails do no harm.
         bounded = self._expect(lambda x: other._distance(x) - x, 49)

@@ -310,7 +310,7 @@ def merge_alike(
         for k, (earlier_weight, earlier) in enumerate(merged):
             if not (isinstance(part, Binned) and isinstance(earlier, Binned)):
                 continue
-            if all(map(np.array_equal, part._bins, earlier._bins)):
+            if all(map(np.array_equal, part._bins, earlier._bins, strict=True)):
                 total = earlier_weight + weight
                 share = np.where(total > 0, weight / total, 0.5)
                 chances = (1 - share) * earlier._chances + share * part._chances

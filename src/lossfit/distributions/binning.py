@@ -98,11 +98,11 @@ class Binning(NamedTuple):
         shares = total * np.array([1 - upper, upper])
         return outcomes.ravel(), shares.ravel(), np.tile(bucket[starts], 2)
 
-    def to_numpy(self) -> "Binning":
+    def to_numpy(self) -> Binning:
         return Binning(*(backend.to_numpy(part) for part in self))
 
     @classmethod
-    def uniform(cls, edges: Array) -> "Binning":
+    def uniform(cls, edges: Array) -> Binning:
         """Buckets between consecutive edges, each uniform and equally likely."""
         edges = backend.to_numpy(edges)
         if edges.ndim != 1 or len(edges) < 2 or not (np.diff(edges) > 0).all():
@@ -115,7 +115,7 @@ class Binning(NamedTuple):
     @classmethod
     def assembled(
         cls, low: np.ndarray, high: np.ndarray, mass: np.ndarray, bucket: np.ndarray
-    ) -> "Binning":
+    ) -> Binning:
         """From pieces in order, with each one's mass and bucket."""
         bucket_mass = np.bincount(bucket, mass)
         share = mass / bucket_mass[bucket]

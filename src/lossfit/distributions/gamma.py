@@ -34,7 +34,7 @@ class Gamma(Unimodal):
             curvature=lambda: [k / self.mu**2, stirling.trigamma_rest(k)],
         )
 
-    def rescaled(self, scale: Array, shift: Array) -> "Gamma":
+    def rescaled(self, scale: Array, shift: Array) -> Gamma:
         return Gamma(scale * self.mu, self.concentration, check=False)
 
     def _contains(self, y: Array) -> Array:

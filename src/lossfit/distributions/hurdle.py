@@ -75,7 +75,7 @@ class Hurdle(Distribution):
             curvature=curvature,
         )
 
-    def rescaled(self, scale: Array, shift: Array) -> "Hurdle":
+    def rescaled(self, scale: Array, shift: Array) -> Hurdle:
         amount = self.amount.rescaled(scale, shift)
         return Hurdle(amount, logit=self.logit, at=self.at, check=False)
 

@@ -26,7 +26,7 @@ class LogNormal(Unimodal):
         normal = Normal(self.mu, self.sigma, check=False).terms(log_y)
         return Terms(lambda: normal.loss() + log_y, normal.gradient, normal.curvature)
 
-    def rescaled(self, scale: Array, shift: Array) -> "LogNormal":
+    def rescaled(self, scale: Array, shift: Array) -> LogNormal:
         return LogNormal(self.mu + backend.of(scale).log(scale), self.sigma, check=False)
 
     def _contains(self, y: Array) -> Array:

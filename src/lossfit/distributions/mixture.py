@@ -29,7 +29,7 @@ class Mixture(Distribution):
 
     _is_composite = True
 
-    def __new__(cls, components: Sequence[Distribution] = (), *_: Any, **__: Any) -> "Mixture":
+    def __new__(cls, components: Sequence[Distribution] = (), *_: Any, **__: Any) -> Mixture:
         on_circle = isinstance(components, Sequence) and any(
             isinstance(part, Circular) for part in components
         )
@@ -85,7 +85,7 @@ class Mixture(Distribution):
 
         return Terms(lambda: -xp.logsumexp(joint), gradient, curvature)
 
-    def rescaled(self, scale: Array, shift: Array) -> "Mixture":
+    def rescaled(self, scale: Array, shift: Array) -> Mixture:
         components = [part.rescaled(scale, shift) for part in self.components]
         return Mixture(components, logits=self.logits, check=False)
 

@@ -4,12 +4,11 @@ Arrays here have the rows on their last axis. Each search goes on with only its 
 """
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 
 # (values, the row of each) -> (the cdf there, the density there)
-Curve: TypeAlias = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+type Curve = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 TOLERANCE = 1e-5  # of the smaller tail; one more Newton step then follows, which about squares it
 ROUNDING = 1e-14  # a level that rounding puts a hair past an atom still belongs to it

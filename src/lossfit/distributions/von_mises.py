@@ -60,7 +60,7 @@ class VonMises(Circular):
             curvature=curvature,
         )
 
-    def rescaled(self, scale: Array, shift: Array) -> "VonMises":
+    def rescaled(self, scale: Array, shift: Array) -> VonMises:
         period = float(scale) * self.period
         return VonMises(shift + scale * self.loc, self.concentration, period, check=False)
 

@@ -73,7 +73,7 @@ class MLP:
 
         return Fit(best.head, best.rounds, raw, finish)
 
-    def _data(self, train: np.ndarray) -> tuple["Data", np.ndarray]:
+    def _data(self, train: np.ndarray) -> tuple[Data, np.ndarray]:
         """With the columns that each fold reads, which its held-out rows have no say in."""
         from lossfit.engines.mlp_training import Data
 
@@ -109,7 +109,7 @@ class MLP:
         weights["matrix0"][:, first_ramp : first_ramp + len(encoding.ramp_source)] = 0
         return weights
 
-    def _finished(self, data: "Data", state: "State", rows: np.ndarray) -> Finished:
+    def _finished(self, data: Data, state: State, rows: np.ndarray) -> Finished:
         from lossfit.engines.mlp_training import gains
 
         unbounded = np.repeat([[-np.inf], [np.inf]], state.head.n_outputs, axis=1)

@@ -40,12 +40,13 @@ ALIASES = {
     "n_jobs": "nthread",
     "random_state": "seed",
 }
+DROPOUT = ("rate_drop", "one_drop", "skip_drop", "sample_type", "normalize_type")
 OWNED = {
     **dict.fromkeys(("objective", "scale_pos_weight"), "the head is the objective"),
     **dict.fromkeys(("num_target", "num_class"), "the head sets the number of outputs"),
     **dict.fromkeys(("base_score", "boost_from_average"), "a fitted head starts from zero"),
     **dict.fromkeys(
-        ("booster", "process_type", "updater", "updater_seq"),
+        ("booster", "process_type", "updater", "updater_seq", *DROPOUT),
         "early stopping needs earlier trees to stay as they are",
     ),
     **dict.fromkeys(
@@ -176,7 +177,7 @@ class _Library:
         self.can_split = _varies(team.reference if team else sample.X)
         if params:
             with _as_value_error(f"refused engine_params={params}"):
-                xgboost.Booster({**self.params, "num_feature": sample.X.shape[1]}).save_config()
+                xgboost.Booster(self.params).save_config()
         if team and len(team.addresses) > 1:
             self._join(team)
         kinds = ["c" if levels else "q" for levels in sample.levels]
@@ -232,9 +233,10 @@ def _varies(X: np.ndarray) -> bool:
 @cache
 def _main_names() -> dict[str, str]:
     """XGBoost lists its parameters only in the settings of a booster."""
-    settings = xgboost.Booster({"num_feature": 1, "tree_method": "hist"}).save_config()
+    settings = xgboost.Booster({"tree_method": "hist"}).save_config()
     names = {*re.findall(r'"(\w+)":"', settings), *OWNED, *COUNTS, "verbosity"}
-    return {name: name for name in sorted(names - {"name", "num_feature", "num_trees"})} | ALIASES
+    state = {"name", "num_feature", "num_trees", "rng_state"}
+    return {name: name for name in sorted(names - state)} | ALIASES
 
 
 @contextmanager

@@ -48,7 +48,7 @@ class Inputs(NamedTuple):
     def all(self) -> list[Symbol]:
         return list({x.number: x for x in [*self.columns, *self.context.values()]}.values())
 
-    def matrix(self, features: Features) -> "Matrix":
+    def matrix(self, features: Features) -> Matrix:
         """All the columns of one kind are encoded together, which saves nodes."""
         blocks, places = [], []
         for kind, encode in [("number", _numbers), ("category", _codes), ("date", _dates)]:
@@ -85,7 +85,7 @@ def _codes(columns: list[Column], inputs: list[Symbol]) -> list[Array]:
         table = {"keys_strings": keys, "values_floats": values, "default_float": np.nan}
         return Symbol("ai.onnx.ml.LabelEncoder", [text], text.shape, np.float32, **table)
 
-    return list(map(code, columns, inputs))
+    return list(map(code, columns, inputs, strict=True))
 
 
 def _dates(columns: list[Column], inputs: list[Symbol]) -> list[Array]:

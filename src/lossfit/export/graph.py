@@ -94,7 +94,7 @@ class _Writer:
         if op == "Cast":
             attributes["to"] = helper.np_dtype_to_tensor_dtype(x.dtype)
         if op == "Loop":
-            *variables, result = map(_described, inputs[3:], x.inputs[3:])
+            *variables, result = map(_described, inputs[3:], x.inputs[3:], strict=True)
             nodes = [node for node in self.body.values() if node]
             attributes["body"] = helper.make_graph(nodes, "turn", variables, [variables[1], result])
             inputs, self.body = inputs[:3], {}

@@ -52,7 +52,7 @@ class Features:
     named: bool
 
     @classmethod
-    def fit(cls, table: Table) -> "Features":
+    def fit(cls, table: Table) -> Features:
         if table.matrix is not None:
             sample = table.matrix[:: max(len(table.matrix) // 1000, 1)]
             return cls(_number_columns(table.names, sample.astype(np.float64)), False)
@@ -116,7 +116,7 @@ class Features:
         return dataclasses.asdict(self)
 
     @classmethod
-    def from_dict(cls, saved: dict[str, Any]) -> "Features":
+    def from_dict(cls, saved: dict[str, Any]) -> Features:
         columns = tuple(Column(**{**c, "levels": tuple(c["levels"])}) for c in saved["columns"])
         if not len({column.name for column in columns}) == len(columns) <= MAX_COLUMNS:
             raise ValueError("The columns are too many, or two share a name.")
@@ -189,7 +189,7 @@ def _fit_column(name: str, values: Any) -> Column:
         levels, codes = as_levels(values)
         counts: Counter[str] = Counter()
         for level, count in zip(levels, np.bincount(codes, minlength=len(levels)), strict=True):
-            counts[level] += count
+            counts[level] += int(count)
         # A level seen once can teach nothing, and identifiers would fill the model file.
         kept = sorted((-n, level) for level, n in counts.items() if n > 1 and level is not None)
         return Column(name, kind, levels=tuple(level for _, level in kept[:MAX_LEVELS]))

@@ -49,13 +49,13 @@ class Table:
             cells = self._data.rows()[0]
         return dict(zip(self.names, cells, strict=True))
 
-    def filter(self, rows: np.ndarray) -> "Table":
+    def filter(self, rows: np.ndarray) -> Table:
         """The rows of a mask."""
         return Table(
             self._data[np.flatnonzero(rows)].to_native() if self.named else self._data[rows]
         )
 
-    def without(self, names: set[Any]) -> "Table":
+    def without(self, names: set[Any]) -> Table:
         kept = [place for place, name in enumerate(self.names) if name not in names]
         return Table(self._data[:, kept].to_native())
 

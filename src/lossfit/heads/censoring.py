@@ -16,12 +16,12 @@ if TYPE_CHECKING:
 STEP = 1e-4
 
 
-def censored_terms(head: "Head", raw: Array, y: Array, exact: Terms) -> Terms:
+def censored_terms(head: Head, raw: Array, y: Array, exact: Terms) -> Terms:
     """`exact` on the finished rows, and −log P(Y ≥ y) on those that the head's context marks."""
     xp, censored = backend.of(raw), head.context[CENSORED] != 0
 
     @cache
-    def bounds() -> "_Bounds":
+    def bounds() -> _Bounds:
         return _Bounds(head, raw, y)
 
     def merged(values: Array, of_bounds: np.ndarray) -> Array:
@@ -50,7 +50,7 @@ def censored_terms(head: "Head", raw: Array, y: Array, exact: Terms) -> Terms:
 class _Bounds:
     """The censored rows alone, in double precision."""
 
-    def __init__(self, head: "Head", raw: Array, y: Array) -> None:
+    def __init__(self, head: Head, raw: Array, y: Array) -> None:
         context = {name: backend.to_numpy(x) for name, x in head.context.items()}
         self.rows = context[CENSORED] != 0
         self.head = head.carrying(taken(context, self.rows))

@@ -21,7 +21,7 @@ CENSORED, EXPOSURE = "censored", "exposure"
 Context = Mapping[str, Array]
 
 
-def entries(head: "Head", context: Any, censored: Any = None) -> dict[str, Array]:
+def entries(head: Head, context: Any, censored: Any = None) -> dict[str, Array]:
     """The entries of a mapping, the head's own column of a data frame, or one bare array."""
     if context is None or isinstance(context, Mapping):
         found = dict(context or {})
@@ -39,7 +39,7 @@ def entries(head: "Head", context: Any, censored: Any = None) -> dict[str, Array
     return found
 
 
-def require_honoured(head: "Head", name: str) -> None:
+def require_honoured(head: Head, name: str) -> None:
     if name == CENSORED and not head.takes_censoring:
         reason = "angles have no lower bounds" if head.period else "it has no distribution"
         able = [other.name for other in registry.defaults() if other.takes_censoring]
@@ -54,7 +54,7 @@ def require_honoured(head: "Head", name: str) -> None:
         raise ValueError(f"{head.name} takes no context named {name!r}{own}.")
 
 
-def require_complete(head: "Head") -> None:
+def require_complete(head: Head) -> None:
     if head.needs_context and head.reads not in head.context:
         raise ValueError(
             f"This {head.name} head needs each row's {head.reads!r}: pass it as context."

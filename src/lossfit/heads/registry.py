@@ -2,16 +2,14 @@
 
 import difflib
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-
-HeadClass = TypeVar("HeadClass", bound=type)
 
 _REGISTERED: dict[str, Any] = {}
 
 
-def register(head: HeadClass) -> HeadClass:
+def register[HeadClass: type](head: HeadClass) -> HeadClass:
     """Class decorator: make a head known, by its `name`, to model files and the command line."""
     name = head.name  # type: ignore[attr-defined]
     taken = _REGISTERED.get(name)

@@ -29,7 +29,7 @@ class Observed(NamedTuple):
     def tiled(self, times: int) -> Self:
         return self if times == 1 else self.take(np.tile(np.arange(len(self.y)), times))
 
-    def rows(self, head: Head, threads: int = 1) -> "Rows":
+    def rows(self, head: Head, threads: int = 1) -> Rows:
         return Rows(head, self.y, self.weight, threads, self.context)
 
     def distribution(self, head: Head, raw: np.ndarray) -> Distribution:

@@ -100,7 +100,7 @@ class WatchTime(Head):
         first = bucketing.fit_binning(tally, self.n_buckets, "tapered")
         layout = Layout.fitted(first, length, weight)
         place = layout.place(first, y, length)
-        unit = np.min(length, where=length > 0, initial=layout.cuts[-1] or 1.0)
+        unit = float(np.min(length, where=length > 0, initial=layout.cuts[-1] or 1.0))
         later = watch_time_stages.later_binnings(place, weight, self.n_buckets // 4 + 2, unit)
         binnings = (first, *later)
 

@@ -32,7 +32,7 @@ class Layout(NamedTuple):
     edge: Array  # and where they end
 
     @classmethod
-    def fitted(cls, first: Binning, length: np.ndarray, weight: np.ndarray) -> "Layout":
+    def fitted(cls, first: Binning, length: np.ndarray, weight: np.ndarray) -> Layout:
         needed = first.high / OPENING  # the length that each bucket needs
         cuts, known = np.union1d(needed, [0.0]), length > 0
         if known.any():
@@ -46,7 +46,7 @@ class Layout(NamedTuple):
         found = xp.count_below(backend.like(self.cuts, length), length, True) - 1
         return xp.where(length > 0, found, self.cuts.shape[0])
 
-    def place(self, first: Binning, y: Array, length: Array) -> "Place":
+    def place(self, first: Binning, y: Array, length: Array) -> Place:
         xp, group = backend.of(y), self.group_of(length)
         n_open, edge = (xp.take(backend.like(table, y), group) for table in self[1:])
         bucket = first.bucket_of(y)

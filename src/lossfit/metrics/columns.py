@@ -1,12 +1,12 @@
 """The checks that every metric makes on its arguments."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from lossfit import backend
 
-Weight: TypeAlias = np.ndarray | None  # None counts every row once, and allows faster paths
+type Weight = np.ndarray | None  # None counts every row once, and allows faster paths
 
 
 def checked(y: Any, prediction: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray, Weight]:

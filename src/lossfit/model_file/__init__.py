@@ -5,7 +5,7 @@ import json
 import os
 import zipfile
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,6 @@ DOCUMENT, CHECKSUM = "model.json", "checksum"
 TREE_CHECKS = {"lightgbm": lightgbm_text.check, "xgboost": xgboost_json.check}
 
 Path = str | os.PathLike[str]
-Built = TypeVar("Built")
 
 
 class Contents(NamedTuple):
@@ -70,7 +69,7 @@ def write(path: Path, contents: Contents) -> None:
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 1)
 
 
-def read(path: Path, build: Callable[[Contents], Built]) -> Built:
+def read[Built](path: Path, build: Callable[[Contents], Built]) -> Built:
     """What `build` makes of the file. A failure to do so also counts as damage."""
     with open(path, "rb") as stream:
         try:

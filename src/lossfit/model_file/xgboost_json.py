@@ -22,7 +22,7 @@ def check(text: str) -> None:
     trees, columns, ends = model["trees"], int(sizes["num_target"]), model["iteration_indptr"]
     require(booster["name"] == "gbtree" and 0 < columns <= MAX_COLUMNS)
     require(sizes["num_class"] == "0" and len(learner["feature_types"]) == n_features)
-    require(not any(model.get("cats", {}).values()))
+    require(not any(model["cats"].values()) and "weight_drop" not in model)
     require(int(model["gbtree_model_param"]["num_trees"]) == len(trees) == len(model["tree_info"]))
     require(all(0 <= column < columns for column in model["tree_info"]))
     require(ends == sorted(ends) and ends[0] == 0 and ends[-1] == len(trees))

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 TEXT_WIDTH = 100
 
 
-def to_html(result: "Comparison", path: str | os.PathLike[str] | None) -> str | None:
+def to_html(result: Comparison, path: str | os.PathLike[str] | None) -> str | None:
     from lossfit.report import html
 
     board = leaderboard.of(result)
@@ -23,13 +23,13 @@ def to_html(result: "Comparison", path: str | os.PathLike[str] | None) -> str | 
     return None
 
 
-def to_notebook(result: "Comparison") -> str:
+def to_notebook(result: Comparison) -> str:
     from lossfit.report import html
 
     return html.render("notebook.html", result=result, board=leaderboard.of(result))
 
 
-def to_text(result: "Comparison", width: int = TEXT_WIDTH) -> str:
+def to_text(result: Comparison, width: int = TEXT_WIDTH) -> str:
     def wrapped(*paragraphs: str, indent: str = "") -> str:
         options: dict[str, Any] = {"subsequent_indent": indent, "break_on_hyphens": False}
         return "\n".join(textwrap.fill(text, width, **options) for text in paragraphs)
@@ -71,7 +71,7 @@ def _text_table(board: leaderboard.Board) -> str:
     )
 
 
-def _pictures(result: "Comparison") -> dict[str, Any]:
+def _pictures(result: Comparison) -> dict[str, Any]:
     from lossfit.report import comparison_pictures as pictures
 
     return {

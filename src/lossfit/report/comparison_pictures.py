@@ -11,11 +11,11 @@ if TYPE_CHECKING:
     from lossfit.comparison.forecasts import Forecast
 
 
-def target(result: "Comparison") -> Picture:
+def target(result: Comparison) -> Picture:
     return _histogram(result, "The target and the fitted shapes", [result.best_name, "mse"])
 
 
-def assumption(result: "Comparison", head: str) -> list[Picture]:
+def assumption(result: Comparison, head: str) -> list[Picture]:
     pit, weight = _forecasts(result)[head].pit, result.judge.weight
     assert pit is not None
     return [
@@ -24,7 +24,7 @@ def assumption(result: "Comparison", head: str) -> list[Picture]:
     ]
 
 
-def ranking(result: "Comparison") -> list[Picture]:
+def ranking(result: Comparison) -> list[Picture]:
     if result.judge.task.period is not None:
         return []
     forecasts = _forecasts(result)
@@ -40,20 +40,20 @@ def ranking(result: "Comparison") -> list[Picture]:
     )
 
 
-def examples(result: "Comparison") -> list[Picture]:
+def examples(result: Comparison) -> list[Picture]:
     if result.peaks is None:
         return []
     return [_example(result, result.peaks.head, *entry) for entry in result.peaks.examples.items()]
 
 
-def importance(result: "Comparison") -> Picture | None:
+def importance(result: Comparison) -> Picture | None:
     shares = {name: share for name, share in result.importances.items() if share > 0}
     if not shares:
         return None
     return picture("Feature importance", "", lambda ax: plots.plot_importance(shares, ax=ax), True)
 
 
-def _example(result: "Comparison", head: str, kind: str, row: int) -> Picture:
+def _example(result: Comparison, head: str, kind: str, row: int) -> Picture:
     task, label = result.judge.task, result.judge.y[row]
     dist = _forecasts(result)[head].distribution
     assert dist is not None
@@ -68,7 +68,7 @@ def _example(result: "Comparison", head: str, kind: str, row: int) -> Picture:
     return picture(f"A {kind} prediction", f"The label turned out to be {actual}.", draw, True)
 
 
-def _histogram(result: "Comparison", title: str, heads: list[str]) -> Picture:
+def _histogram(result: Comparison, title: str, heads: list[str]) -> Picture:
     judge, task, forecasts = result.judge, result.judge.task, _forecasts(result)
     fitted = {name: forecasts[name].distribution for name in heads if name in forecasts}
     shapes = {name: dist for name, dist in fitted.items() if dist is not None}
@@ -80,5 +80,5 @@ def _histogram(result: "Comparison", title: str, heads: list[str]) -> Picture:
     return picture(title, "", lambda ax: draw(ax=ax, horizon=judge.horizon))
 
 
-def _forecasts(result: "Comparison") -> dict[str, "Forecast"]:
+def _forecasts(result: Comparison) -> dict[str, Forecast]:
     return {standing.name: standing.forecast for standing in result.standings}

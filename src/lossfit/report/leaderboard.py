@@ -31,7 +31,7 @@ class Board(NamedTuple):
     footnotes: list[str]
 
 
-def of(result: "Comparison") -> Board:
+def of(result: Comparison) -> Board:
     ranked = result.standings
     forms = {
         name: cells.column_format(name, [standing.scores[name] for standing in ranked])
@@ -71,5 +71,5 @@ def of(result: "Comparison") -> Board:
     return Board(list(forms), [cells.title(name) for name in forms], rows, place(0), footnotes)
 
 
-def _mark(standing: "Standing") -> str:
+def _mark(standing: Standing) -> str:
     return " †" if standing.is_point else " *" if "mse" in standing.forecast.blend else ""

@@ -57,8 +57,8 @@ def plot_gain(
     along = np.linspace(0, 1, _CURVE_POINTS + 1) ** 2  # the curves bend most at their start
 
     def draw(prediction: ArrayLike, **style: Any) -> Any:
-        curve = metrics.gain_curve(y, prediction, sample_weight=sample_weight)
-        return ax.plot(along, np.interp(along, *(np.r_[0, x] for x in curve)), **style)[0]
+        rows, gain = metrics.gain_curve(y, prediction, sample_weight=sample_weight)
+        return ax.plot(along, np.interp(along, np.r_[0, rows], np.r_[0, gain]), **style)[0]
 
     for (name, prediction), colour in zip(named.items(), canvas.colours(), strict=False):
         drawn[canvas.label(name)] = draw(

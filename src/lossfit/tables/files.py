@@ -30,7 +30,7 @@ class File(NamedTuple):
                 is_packed = stream.read(2) == b"\x1f\x8b"
                 stream.seek(0)
                 yield io.BufferedReader(_Gunzipped(stream, self)) if is_packed else stream
-        except (gzip.BadGzipFile, EOFError, zlib.error):
+        except gzip.BadGzipFile, EOFError, zlib.error:
             raise ValueError(f"{self.source} is a damaged gzip file. Copy it again.") from None
         except OSError as error:
             raise ValueError(f"Cannot read {self.source}: {error.strerror}.") from None

@@ -42,7 +42,7 @@ def read_json_lines(pieces: Iterable[str], source: str) -> Iterator[Batch]:
 def _batch(rows: dict[int, dict[str, str]], header: Iterable[str], source: str) -> Batch:
     try:
         cells = pl.from_dicts(list(rows.values()), dict.fromkeys(header, pl.String))
-    except (UnicodeError, pl.exceptions.PanicException):
+    except UnicodeError, pl.exceptions.PanicException:
         raise ValueError(f"{source} has a \\u escape for half a character. Remove it.") from None
     cells = cells.select(pl.all().replace("", None))
     marks = Marks(has_own_numbers=True)

@@ -34,7 +34,7 @@ def read_table(path: str | os.PathLike[str], *, keep_empty_rows: bool = False) -
 
 def read_batches(
     path: str | os.PathLike[str], *, keep_empty_rows: bool = False
-) -> Generator[Table, None, None]:
+) -> Generator[Table]:
     """The rows of `read_table`, a few at a time. The batches share their notes."""
     with opened(Path(path), math.inf) as files:
         read, notes = _reader(files, str(path), keep_empty_rows), Notes()
