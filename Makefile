@@ -18,7 +18,7 @@ HELD_BACK := tensorflow or lifelines
 test: test-held-back dev
 	$(PYTEST) -k 'not ($(HELD_BACK))'
 
-test-held-back: dev $(VENV)/held-back
+test-held-back: dev
 	PYTHONPATH=$(abspath $(VENV)/held-back) $(PYTEST) -k '$(HELD_BACK)' \
 		tests/test_array_libraries.py tests/test_censoring.py tests/test_distribution_tails.py
 
@@ -31,7 +31,7 @@ lint: dev
 docs: dev
 	$(BIN)/mkdocs build --strict
 
-dev: $(VENV)/installed-dev
+dev: $(VENV)/installed-dev $(VENV)/held-back
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
@@ -46,4 +46,4 @@ $(VENV)/installed-dev: pyproject.toml | $(BIN)/pip
 
 $(VENV)/held-back: pyproject.toml | $(BIN)/pip
 	rm -rf $@
-	$(BIN)/pip install --quiet --no-compile --group held-back --target $@
+	$(BIN)/pip install --quiet --no-compile --no-warn-conflicts --group held-back --target $@
