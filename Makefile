@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+WITH_HELD_BACK := PYTHONPATH=$(abspath $(VENV)/held-back)
 
 .PHONY: demo test test-held-back lint docs dev
 
@@ -19,13 +20,14 @@ test: test-held-back dev
 	$(PYTEST) -k 'not ($(HELD_BACK))'
 
 test-held-back: dev
-	PYTHONPATH=$(abspath $(VENV)/held-back) $(PYTEST) -k '$(HELD_BACK)' \
+	$(WITH_HELD_BACK) $(PYTEST) -k '$(HELD_BACK)' \
 		tests/test_array_libraries.py tests/test_censoring.py tests/test_distribution_tails.py
 
+# mypy reads the held-back NumPy: on the types of 2.6 it takes minutes, not seconds.
 lint: dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(WITH_HELD_BACK) $(BIN)/mypy
 	$(BIN)/lint-imports
 
 docs: dev

@@ -85,7 +85,8 @@ class Judge:
             blocks = rng.permutation(places.max() + 1)[places] % BLOCKS
         elif task.time is not None:
             places = np.unique(task.time[rows], return_inverse=True)[1]
-            blocks = places * min(BLOCKS, places.max() + 1) // (places.max() + 1)
+            moments = int(places.max()) + 1
+            blocks = places * min(BLOCKS, moments) // moments
         else:
             blocks = rng.permutation(len(rows)) % BLOCKS
         numbers = range(blocks.max() + 1 if blocks.any() else 0)
