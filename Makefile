@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 WITH_HELD_BACK := PYTHONPATH=$(abspath $(VENV)/held-back)
 
-.PHONY: demo test test-held-back lint docs dev
+.PHONY: demo test test-latest test-held-back lint docs dev
 
 demo: $(VENV)/installed
 	@$(BIN)/lossfit demo --out demo.csv
@@ -12,12 +12,13 @@ demo: $(VENV)/installed
 
 # Each worker takes a core, so more threads would only fight over them. Cached bytecode spares
 # the tests' many new processes from compiling the libraries again.
-PYTEST := OMP_NUM_THREADS=1 POLARS_MAX_THREADS=1 PYTHONDONTWRITEBYTECODE= \
-	$(BIN)/pytest --numprocesses logical --dist worksteal -q
+PYTEST := OMP_NUM_THREADS=1 POLARS_MAX_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q
 HELD_BACK := tensorflow or lifelines
 
-test: test-held-back dev
-	$(PYTEST) -k 'not ($(HELD_BACK))'
+test: test-held-back test-latest
+
+test-latest: dev
+	$(PYTEST) --numprocesses logical --dist worksteal -k 'not ($(HELD_BACK))'
 
 test-held-back: dev
 	$(WITH_HELD_BACK) $(PYTEST) -k '$(HELD_BACK)' \
