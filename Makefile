@@ -21,8 +21,7 @@ test-latest: dev
 	$(PYTEST) --numprocesses logical --dist worksteal -k 'not ($(HELD_BACK))'
 
 test-held-back: dev
-	$(WITH_HELD_BACK) $(PYTEST) -k '$(HELD_BACK)' \
-		tests/test_array_libraries.py tests/test_censoring.py tests/test_distribution_tails.py
+	$(WITH_HELD_BACK) $(PYTEST) -k '$(HELD_BACK)'
 
 # mypy reads the held-back NumPy: on the types of 2.6 it takes minutes, not seconds.
 lint: dev
