@@ -1,5 +1,6 @@
 """Heavy libraries load only when they are needed."""
 
+import inspect
 import subprocess
 import sys
 from importlib import import_module
@@ -31,6 +32,14 @@ def test_every_public_name_is_found_on_first_use():
     assert set(lossfit.__all__) <= set(dir(lossfit))
     assert all(hasattr(lossfit, name) for name in dir(lossfit))
     assert not hasattr(lossfit, "Classifier")
+
+
+@pytest.mark.parametrize(
+    "owner", [lossfit, lossfit.metrics, lossfit.Regressor], ids=lambda owner: owner.__name__
+)
+def test_public_signatures_can_be_inspected(owner):
+    for name, function in inspect.getmembers(owner, inspect.isfunction):
+        assert name.startswith("_") or inspect.signature(function).parameters
 
 
 @pytest.mark.parametrize(

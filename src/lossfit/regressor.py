@@ -12,8 +12,9 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from lossfit import cluster, drift, engines, heads, model_file, sources
+from lossfit import cluster, engines, heads, model_file, sources
 from lossfit.distributions import Distribution
+from lossfit.drift import Drift, Forecast, judge
 from lossfit.engines.base import Progress
 from lossfit.features import as_table
 from lossfit.heads import Head
@@ -122,16 +123,16 @@ class Regressor(RegressorMixin, BaseEstimator):
         censored: Any = None,
         exposure: Any = None,
         rate: float = 0.01,
-    ) -> drift.Drift:
+    ) -> Drift:
         """Whether the buckets and calibration still fit these new labels. `rate` bounds the chance
         of a false alarm. Give `censored=False` if all are finished, unlike those of the fit."""
         context = self._sources(sources.given(censored=censored, exposure=exposure), labelled=True)
         table, new, _ = weighted_rows(self.heads_, X, y, sample_weight, context, self.features_)
         raws = self.model_.raws(self.features_.transform(table), _threads(self.n_jobs))
-        forecast = drift.Forecast(self.heads_, raws, self.weights_.tolist())
-        return drift.judge(forecast, new, self.model_.baseline, rate)
+        forecast = Forecast(self.heads_, raws, self.weights_.tolist())
+        return judge(forecast, new, self.model_.baseline, rate)
 
-    def explain(self, X: Any) -> Explanation:
+    def explain(self, X: Any) -> "Explanation":
         """Each feature's contribution to each named output, from the boosters' SHAP values."""
         from lossfit.explanation import explain
 

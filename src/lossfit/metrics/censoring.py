@@ -77,7 +77,7 @@ def capped(
     return Capped(np.minimum(y, horizon), weight, float(horizon))
 
 
-def capped_mean(distribution: Distribution, horizon: float) -> np.ndarray:
+def capped_mean(distribution: "Distribution", horizon: float) -> np.ndarray:
     """Each row's E[min(outcome, horizon)]: the prediction to set beside capped labels."""
     if horizon == math.inf:
         return backend.to_numpy(distribution.mean())
@@ -85,7 +85,7 @@ def capped_mean(distribution: Distribution, horizon: float) -> np.ndarray:
 
 
 def capped_mean_and_crps(
-    distribution: Distribution, y: np.ndarray, horizon: float
+    distribution: "Distribution", y: np.ndarray, horizon: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Both are integrals of the cdf that stop at the horizon, so no tail can disturb them."""
     y = np.minimum(y, horizon)

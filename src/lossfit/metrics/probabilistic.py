@@ -24,7 +24,7 @@ class Coverage(NamedTuple):
 
 def crps(
     y: ArrayLike,
-    distribution: Distribution,
+    distribution: "Distribution",
     sample_weight: ArrayLike | None = None,
     *,
     horizon: float = math.inf,
@@ -42,7 +42,7 @@ def crps(
 
 def coverage(
     y: ArrayLike,
-    distribution: Distribution,
+    distribution: "Distribution",
     level: float = 0.9,
     sample_weight: ArrayLike | None = None,
     *,
@@ -65,7 +65,7 @@ def coverage(
 
 
 def pit(
-    y: ArrayLike, distribution: Distribution, random_state: Any = 0, *, horizon: float = math.inf
+    y: ArrayLike, distribution: "Distribution", random_state: Any = 0, *, horizon: float = math.inf
 ) -> np.ndarray:
     """Each label's place in its own distribution: uniform on [0, 1] if that is the true one.
 
@@ -82,7 +82,7 @@ def share_under(chance: float, before: np.ndarray, through: np.ndarray) -> np.nd
 
 
 def cdf_step(
-    y: np.ndarray, distribution: Distribution, horizon: float = math.inf
+    y: np.ndarray, distribution: "Distribution", horizon: float = math.inf
 ) -> tuple[np.ndarray, np.ndarray]:
     """The chances of less than `y`, and of `y` or less. All beyond the horizon is an atom on it."""
     y = np.minimum(y, horizon)
